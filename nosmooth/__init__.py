@@ -1,0 +1,1 @@
+"""Smooth and forecast partly observed dynamical systems."""

@@ -1,0 +1,1 @@
+"""Architectures, and what a plugin needs to write one."""

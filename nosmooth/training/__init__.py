@@ -1,0 +1,1 @@
+"""The one skorch training loop, with its optimiser, losses and callbacks."""
