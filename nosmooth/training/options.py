@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -30,3 +30,36 @@ class TrainingOptions:
     def time_left(self) -> float:
         """Seconds until the deadline; infinite without one."""
         return float("inf") if self.deadline is None else self.deadline - time.monotonic()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a neural architecture is trained wherever `TrainingOptions` says nothing.
+
+    Parameters
+    ----------
+    loss : {"l2", "relative-l2", "mse"} or callable
+        A callable takes a prediction and a target, and returns a scalar tensor.
+    optimizer : {"soap", "adam", "adamw", "sgd"} or callable
+        A callable takes the parameters and ``lr``, as torch's optimiser classes do.
+    learning_rate : float
+    schedule : {"linear", "plateau", "constant"}
+        After a short warm-up the rate falls linearly to zero, halves whenever the validation loss
+        stalls, or stays as it is.
+    batch_size : int
+        Windows in a step.
+    steps : int
+        The length of a fit that has neither `max_steps` nor `max_time`.
+    """
+
+    loss: str | Callable[..., Any] = "l2"
+    optimizer: str | Callable[..., Any] = "adam"
+    learning_rate: float = 2e-3
+    schedule: str = "linear"
+    batch_size: int = 32
+    steps: int = 2000
+
+    def overridden_by(self, options: TrainingOptions) -> Self:
+        """Return this recipe with whatever the user set in its place."""
+        chosen = {field.name: getattr(options, field.name, None) for field in fields(self)}
+        return replace(self, **{name: v for name, v in chosen.items() if v is not None})

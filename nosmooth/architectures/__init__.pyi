@@ -1,0 +1,15 @@
+from .analog import Analog as Analog
+from .base import Architecture as Architecture
+from .constant import Constant as Constant
+from .cross_attention import CrossAttention as CrossAttention
+from .linear import Linear as Linear
+from .neural import NeuralArchitecture as NeuralArchitecture
+from .neural import Recipe as Recipe
+from .patch_attention import PatchAttention as PatchAttention
+from .problem import Problem as Problem
+from .problem import Task as Task
+from .problem import TrainingOptions as TrainingOptions
+from .problem import Units as Units
+from .transformer import Transformer as Transformer
+from .variational import Variational as Variational
+from .window import Window as Window
