@@ -69,12 +69,13 @@ class SOAP(torch.optim.Optimizer):
         state["mean"].lerp_(gradient, 1 - beta1)
         state["square"].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
         direction = state["square"].add(1e-24).rsqrt_().mul_(state["mean"])
+        # Just after the bases turn, a mean can meet the squares of a much quieter direction.
+        direction.mul_((1 - beta2**step) ** 0.5 / (1 - beta1**step)).clamp_(-1, 1)
         if rotates:
             direction = _out_of_basis(state, direction)
             if group["weight_decay"]:
                 torch._foreach_mul_(stack, 1 - group["lr"] * group["weight_decay"])
-        rate = group["lr"] * (1 - beta2**step) ** 0.5 / (1 - beta1**step)
-        torch._foreach_add_(stack, direction.unbind(), alpha=-rate)
+        torch._foreach_add_(stack, direction.unbind(), alpha=-group["lr"])
 
 
 def _into_basis(state: dict[str, Any], matrices: Tensor) -> Tensor:
