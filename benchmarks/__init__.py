@@ -1,0 +1,1 @@
+"""Benchmarks of nosmooth. Run ``python -m benchmarks --help`` from the repository's root."""
