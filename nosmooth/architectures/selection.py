@@ -1,0 +1,119 @@
+"""Choose a window on held-out data, for architectures that are cheap to fit many times."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from nosmooth.architectures.base import Architecture
+from nosmooth.architectures.problem import Problem
+from nosmooth.architectures.window import Window
+from nosmooth.data import Array, Examples
+
+Fitted = TypeVar("Fitted", bound=Architecture)
+
+JUDGED_STEPS = 256  # of a forecast; a longer horizon adds time and little evidence
+COSTLY = 256  # values in a window, from which a search ends at the first that does not help
+WORTHWHILE = 0.98  # a longer window must bring the squared error below this share of the best
+
+
+def measured_mean(y: Array) -> Array:
+    """Average over the first axis, skipping NaN. What was never measured gets 0."""
+    measured = ~np.isnan(y)
+    total = y.sum(axis=0, where=measured, dtype=float)
+    return (total / np.maximum(measured.sum(axis=0), 1)).astype(y.dtype)
+
+
+def squared_error(prediction: Array, y: Array) -> float:
+    """Return the mean squared error where `y` was measured; infinite if an answer is not finite."""
+    errors = (prediction - y)[~np.isnan(y)]
+    error = np.square(errors, dtype=float).sum() / max(errors.size, 1)
+    return float(error) if np.isfinite(error) else np.inf
+
+
+def candidate_windows(problem: Problem, limit: int) -> list[Window]:
+    """Return windows of 1, 2, 4, ... samples, up to `limit` and what the data allows.
+
+    There is only one if the user set the context, or if there is no validation data to choose by.
+    """
+    horizon = problem.task.horizon
+    if problem.context:
+        problem = replace(problem, context=min(problem.context, limit))
+        return [problem.window(limit, block=horizon)]
+    limit = min(limit, problem.longest - min(horizon, problem.longest // 2))
+    if horizon < (length := int(np.median(problem.train.lengths))):
+        limit = min(limit, length - horizon)  # the past that was given, if y was given apart
+    if not problem.validation:
+        rows_per_input = len(problem.train.x) // problem.task.n_inputs
+        return [problem.window(min(limit, rows_per_input // 8, 8), block=horizon)]
+    contexts = [2**power for power in range((2 * limit // 3).bit_length())] + [limit]
+    return list(dict.fromkeys(problem.window(context, block=horizon) for context in contexts))
+
+
+def window_starts(examples: Examples, window: Window) -> tuple[int, Array]:
+    """Return the rows that a window and its answer span, and each row at which they can start."""
+    targets = slice(window.offset, window.offset + window.block)
+    length = max(window.context, targets.stop)
+    return length, examples.starts(length, targets)
+
+
+def thinned(problem: Problem, rows: int, window: Window) -> Problem:
+    """Cut the training data down to about `rows` rows, in random pieces that hold this window."""
+    train, span = problem.train, window.context + window.block
+    if len(train.x) <= rows:
+        return problem
+    length = min(problem.longest, 16 * span, max(rows, span))
+    starts = train.starts(length)
+    within = starts - train.bounds[np.searchsorted(train.bounds, starts, side="right") - 1]
+    _, disjoint = np.unique(starts - within % length, return_index=True)
+    chosen = np.random.default_rng(problem.seed).permutation(starts[disjoint])
+    pieces = train.windows(chosen[: max(rows // length, 1)], length)
+    return replace(problem, train=Examples.from_arrays(*pieces))
+
+
+def held_out_error(problem: Problem, context: int, rows: int) -> Callable[[Architecture], float]:
+    """Return a judge of fitted architectures that read up to `context` samples.
+
+    Each faces the same validation spans, of about `rows` answers in all, through its own `smooth`
+    or `forecast`: so the ends of a record count, and so does composition.
+    """
+    rng = np.random.default_rng(problem.seed)
+    if problem.task.kind == "smoothing":
+        length = min(problem.longest, max(4 * context, 64))
+        x, y = Window(length, length, 0).draw(problem.validation, max(rows // length, 8), rng)
+        return lambda model: squared_error(model.smooth(x), y) if len(x) else 0.0
+
+    steps = min(problem.task.horizon, JUDGED_STEPS, problem.longest - context)
+    span = Window(context, steps, offset=context)
+    x, y = span.draw_spans(problem.validation, max(rows // steps, 128), rng)
+    past, future = x[:, :context], x[:, context:, problem.task.n_outputs :]
+    return lambda model: squared_error(model.forecast(past, future), y) if len(x) else 0.0
+
+
+def best_fit(
+    problem: Problem, windows: list[Window], fit: Callable[[Window], Fitted], rows: int = 8192
+) -> Fitted:
+    """Fit the windows in turn, while there is time, and return the fit that validates best."""
+    windows = [window for window in windows if len(window_starts(problem.train, window)[1])]
+    if not windows:
+        raise ValueError(
+            "No window of the training data has a measured target. Set a shorter context."
+        )
+    if len(windows) == 1:
+        return fit(windows[0])
+    error_of = held_out_error(problem, windows[-1].context, rows)
+    best, least = None, np.inf
+    for window in windows:
+        began = time.monotonic()
+        model = fit(window)
+        error = error_of(model)
+        if best is None or error < WORTHWHILE * least:
+            best, least = model, error
+        elif window.context >= 8 and window.context * problem.task.n_inputs >= COSTLY:
+            break
+        if problem.options.time_left < 4 * (time.monotonic() - began):  # the next one's cost
+            break
+    assert best is not None
+    return best
