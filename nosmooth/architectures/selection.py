@@ -33,6 +33,13 @@ def squared_error(prediction: Array, y: Array) -> float:
     return float(error) if np.isfinite(error) else np.inf
 
 
+def longest_context(problem: Problem) -> int:
+    """Return the samples of a record that come before its horizon: all of them, in smoothing."""
+    horizon, length = problem.task.horizon, int(np.median(problem.train.lengths))
+    longest = problem.longest - min(horizon, problem.longest // 2)
+    return min(longest, length - horizon) if 0 < horizon < length else longest
+
+
 def candidate_windows(problem: Problem, limit: int) -> list[Window]:
     """Return windows of 1, 2, 4, ... samples, up to `limit` and what the data allows.
 
@@ -42,9 +49,7 @@ def candidate_windows(problem: Problem, limit: int) -> list[Window]:
     if problem.context:
         problem = replace(problem, context=min(problem.context, limit))
         return [problem.window(limit, block=horizon)]
-    limit = min(limit, problem.longest - min(horizon, problem.longest // 2))
-    if horizon < (length := int(np.median(problem.train.lengths))):
-        limit = min(limit, length - horizon)  # the past that was given, if y was given apart
+    limit = min(limit, longest_context(problem))
     if not problem.validation:
         rows_per_input = len(problem.train.x) // problem.task.n_inputs
         return [problem.window(min(limit, rows_per_input // 8, 8), block=horizon)]
@@ -87,7 +92,7 @@ def held_out_error(problem: Problem, context: int, rows: int) -> Callable[[Archi
 
     steps = min(problem.task.horizon, JUDGED_STEPS, problem.longest - context)
     span = Window(context, steps, offset=context)
-    x, y = span.draw_spans(problem.validation, max(rows // steps, 128), rng)
+    x, y = span.draw_spans(problem.validation, rows // min(steps, 64), rng)
     past, future = x[:, :context], x[:, context:, problem.task.n_outputs :]
     return lambda model: squared_error(model.forecast(past, future), y) if len(x) else 0.0
 
