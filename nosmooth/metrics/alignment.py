@@ -6,23 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from nosmooth import data
-from nosmooth.data import Array
+from nosmooth.data import Array, as_arrays
+from nosmooth.data.containers import is_list_of_records, read
+from nosmooth.data.times import is_timed
 
 Trajectories = Array | list[Array]  # (trajectory, time, channel), or a list of (time, channel)
 BATCH_VALUES = 2**18
 
 
-def channel_names(X: Any) -> list[Any] | None:
+def channel_names(y: Any) -> list[Any] | None:
     """Return the names that a container gives its channels, if any."""
-    if isinstance(X, list | tuple):
-        return channel_names(X[0]) if X else None
-    return list(X.columns) if hasattr(X, "columns") else None
+    return read(y[:1] if is_list_of_records(y) else y, "y")[0].names
+
+
+def sample_times(y: Any) -> list[Any]:
+    """Return each trajectory's index of times or step numbers, or None where it has none."""
+    return [block.index for block in read(y, "y") for _ in range(block.shape[0])]
 
 
 def like(y_true: Any, other: Any, name: str) -> Trajectories:
     """Return `other` as arrays with the channels of `y_true`, matched by name if both have any."""
-    arrays = data.as_arrays(other)
+    arrays = as_arrays(other)
     wanted, given = channel_names(y_true), channel_names(other)
     if wanted is None or given is None or wanted == given:
         return arrays
@@ -34,7 +38,7 @@ def like(y_true: Any, other: Any, name: str) -> Trajectories:
 
 def align(y_true: Any, y_pred: Any, *, samples: bool = True) -> tuple[Trajectories, Trajectories]:
     """Return both as arrays with the same channels and, with `samples`, the same shapes."""
-    true, pred = data.as_arrays(y_true), like(y_true, y_pred, "y_pred")
+    true, pred = as_arrays(y_true), like(y_true, y_pred, "y_pred")
     if true[0].shape[1] != pred[0].shape[1]:
         raise ValueError(
             f"y_true has {true[0].shape[1]} channels and y_pred has {pred[0].shape[1]}. "
@@ -51,6 +55,14 @@ def align(y_true: Any, y_pred: Any, *, samples: bool = True) -> tuple[Trajectori
             f"Trajectory {i} has {len(true[i])} samples in y_true and {len(pred[i])} in y_pred. "
             "Predict at the times of y_true, or take both from estimator.evaluate(X, y)."
         )
+    if samples:
+        for i, times in enumerate(zip(sample_times(y_true), sample_times(y_pred), strict=True)):
+            if all(map(is_timed, times)) and not _same_times(*times):
+                raise ValueError(
+                    f"Trajectory {i} of y_pred is at other times than y_true's: they start at "
+                    f"{times[1][0]} and {times[0][0]}, and end at {times[1][-1]} and "
+                    f"{times[0][-1]}. Take both from estimator.evaluate(X, y)."
+                )
     return true, pred
 
 
@@ -87,7 +99,7 @@ def moments(y: Trajectories) -> tuple[Array, Array]:
 
 def scaling(y_true: Any, reference: Any = None) -> tuple[Array, Array]:
     """Return the mean and scale that standardise each channel; a constant one keeps its units."""
-    true = data.as_arrays(y_true)
+    true = as_arrays(y_true)
     source = true if reference is None else like(y_true, reference, "reference")
     if source[0].shape[1] != true[0].shape[1]:
         raise ValueError(
@@ -96,3 +108,12 @@ def scaling(y_true: Any, reference: Any = None) -> tuple[Array, Array]:
         )
     mean, deviation = moments(source)
     return np.nan_to_num(mean), np.where(deviation > 0, deviation, 1.0)
+
+
+def _same_times(first: Any, second: Any) -> bool:
+    """Whether two indexes of one length agree to a tenth of a step."""
+    if first is second or len(first) == 1:
+        return True
+    if first.dtype.kind != second.dtype.kind:
+        return False
+    return bool(np.abs(first - second).max() <= (first[-1] - first[0]) / (10 * (len(first) - 1)))

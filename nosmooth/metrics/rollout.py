@@ -12,8 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, signal, special, stats
 from scipy.spatial.distance import cdist
 
-from nosmooth import data
-from nosmooth.data import Array
+from nosmooth.data import Array, as_arrays
 from nosmooth.metrics.alignment import Trajectories, align, batches, lengths, moments, rows, scaling
 
 WEAKEST_DIRECTION = 0.01  # of the strongest one's deviation: whitening stops here, short of noise
@@ -35,7 +34,7 @@ def wasserstein_distance(y_true: Any, y_pred: Any, *, pooled: bool = False) -> f
     if pooled:
         true, pred = true.reshape(-1, 1), pred.reshape(-1, 1)
     distances = [
-        stats.wasserstein_distance(values[~np.isnan(values)], guesses) / scale
+        _wasserstein(values[~np.isnan(values)], guesses) / scale
         for values, guesses, scale in zip(true.T, pred.T, scaling(true)[1], strict=True)
         if not np.isnan(values).all()
     ]
@@ -97,7 +96,7 @@ def power_spectrum(y: Any, segment: int | None = None, *, window: str = "hann") 
     array of shape (segment // 2 + 1, channels)
         At the frequencies ``numpy.fft.rfftfreq(segment, dt)``, with each channel's mean removed.
     """
-    arrays = data.as_arrays(y)
+    arrays = as_arrays(y)
     segment = segment or default_segment(arrays)
     mean, taper = moments(arrays)[0], signal.get_window(window, segment)
     power, count = np.zeros((len(mean), segment // 2 + 1)), np.zeros(len(mean))
@@ -206,7 +205,7 @@ def phase_randomize(y: Any, random_state: int | None = None) -> Trajectories:
     values are then put back in the rank order of the result. This is the rollout that a test of
     dynamics should fail. The answer is a 3-D array, or a list of arrays if lengths differ.
     """
-    arrays, rng = data.as_arrays(y), np.random.default_rng(random_state)
+    arrays, rng = as_arrays(y), np.random.default_rng(random_state)
     surrogates: list[Array] = []
     for (batch,) in batches(arrays):
         if np.isnan(batch).any():
@@ -223,6 +222,12 @@ def default_segment(*arguments: Trajectories) -> int:
     """Return the length of a Welch segment that suits all of `arguments`."""
     sizes = [lengths(y) for y in arguments]
     return int(min(min(1024, n.max(), max(n.sum() // 16, 16)) for n in sizes))
+
+
+def _wasserstein(p: Array, q: Array) -> float:
+    if len(p) != len(q):
+        return stats.wasserstein_distance(p, q)
+    return np.abs(np.sort(p) - np.sort(q)).mean(dtype=float)  # the same, many times faster
 
 
 def _default_lag(true: Trajectories, pred: Trajectories, n_delays: int) -> int:
