@@ -45,7 +45,6 @@ class Observation:
     function: Callable[[Array], Array]
     names: list[str]
     channels: list[int] | None = None
-    is_linear: bool = True
 
 
 def as_observation(observed: Any, system: System) -> Observation:
@@ -58,9 +57,8 @@ def as_observation(observed: Any, system: System) -> Observation:
         return _from_function(observed, system)
     names = system.channel_names
     channels = find_channels(observed, names)
-    return Observation(
-        lambda states: states[..., channels], [names[each] for each in channels], channels
-    )
+    chosen = [names[each] for each in channels]
+    return Observation(lambda states: system.readout(states)[..., channels], chosen, channels)
 
 
 def find_channels(selection: Any, names: list[str]) -> list[int]:
@@ -88,7 +86,7 @@ def find_channels(selection: Any, names: list[str]) -> list[int]:
 
 def _from_function(function: Callable[[Array], Any], system: System) -> Observation:
     def observe(states: Array) -> Array:
-        values = np.asarray(function(states.copy()), dtype=float)
+        values = np.asanyarray(function(states.copy()))
         if values.shape == states.shape[:-1]:
             return values[..., None]
         if values.shape[:-1] != states.shape[:-1]:
@@ -101,4 +99,4 @@ def _from_function(function: Callable[[Array], Any], system: System) -> Observat
     states = system.initial_states(35, np.random.default_rng(0)).reshape(5, 7, -1)
     with np.errstate(all="ignore"):
         n_channels = observe(states).shape[-1]
-    return Observation(observe, [f"h{each + 1}" for each in range(n_channels)], is_linear=False)
+    return Observation(observe, [f"h{each + 1}" for each in range(n_channels)])

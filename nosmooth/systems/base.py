@@ -46,6 +46,14 @@ class System(BaseEstimator):
         """Draw states to start from, of shape (n_states, dimension); by default standard normal."""
         return generator.standard_normal((n_states, self.dimension))
 
+    def readout(self, states: Array) -> Array:
+        """Return what sensors read, channel for variable, at states of shape (..., dimension).
+
+        By default the state itself. Override it where a variable grows without bound, as the
+        phase of a forcing does.
+        """
+        return states
+
     @property
     def channel_names(self) -> list[str]:
         """The name of each state variable."""

@@ -5,7 +5,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import scipy.fft
 
 from nosmooth.data import Array
 from nosmooth.systems.base import System, in_numpy, in_torch
@@ -63,11 +62,16 @@ class PDE(System):
 
     def to_modes(self, u: Array) -> Array:
         """Transform fields of shape (..., *shape) to Fourier space."""
-        return scipy.fft.rfftn(u, axes=range(-len(self.shape), 0))
+        modes = np.fft.rfft(u)
+        for axis in range(-len(self.shape), -1):
+            modes = np.fft.fft(modes, axis=axis)
+        return modes
 
     def to_grid(self, modes: Array) -> Array:
         """Undo `to_modes`."""
-        return scipy.fft.irfftn(modes, self.shape, axes=range(-len(self.shape), 0))
+        for axis in range(-len(self.shape), -1):
+            modes = np.fft.ifft(modes, axis=axis)
+        return np.fft.irfft(modes, self.shape[-1])
 
     def equations(self, state: Any) -> Any:
         return self._whole_field(state.reshape(self.shape)).ravel()
@@ -89,7 +93,8 @@ class PDE(System):
 
         def nonlinear(modes: Array) -> Array:
             u = self.to_grid(modes)
-            result = self.to_modes(np.broadcast_to(program.run([u], self._in_numpy)[0], u.shape))
+            u[:] = program.run([u], self._in_numpy)[0]
+            result = self.to_modes(u)
             result *= multiplier
             return result
 

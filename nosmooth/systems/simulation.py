@@ -13,13 +13,12 @@ from nosmooth import registry
 from nosmooth.data import Array
 from nosmooth.data.limits import check_memory
 from nosmooth.systems.base import System
-from nosmooth.systems.etdrk4 import ETDRK4
+from nosmooth.systems.exponential import Exponential
 from nosmooth.systems.pde import PDE
 
 # Seeds and work are dealt out by the chunk, so that no result depends on the number of workers.
 CHUNK = 64
 TOLERANCE = 1e-8
-BURN_IN_TOLERANCE = 1e-3
 
 
 class DivergenceError(ArithmeticError):
@@ -179,13 +178,11 @@ class Simulation:
     def _legs(self) -> Iterator[tuple[float, float, int, float]]:
         """Yield the start, step, number of samples and tolerance of each stretch of time."""
         if self.burn_in:
-            # Only the statistics of a burn-in matter. Its last part is accurate all the same, so
-            # that what the rough part leaves off the attractor has died away.
-            for start, stop, tolerance in ((1, 0.02, BURN_IN_TOLERANCE), (0.02, 0, self.tolerance)):
-                duration = (start - stop) * self.burn_in
-                longest = self.system.dt * (1 if isinstance(self.system, PDE) else 100)
-                count = min(ceil(duration / longest), 1000)
-                yield -start * self.burn_in, duration / count, count + 1, tolerance
+            # Only the statistics of a burn-in matter. Its last part is finer all the same, so that
+            # what the rough part leaves off the attractor has died away.
+            dt = self.burn_in / 50
+            yield -self.burn_in, dt, 50, 1e-3
+            yield -dt, dt / 8, 9, 1e-5
         yield 0.0, self.dt, self.n_samples, self.tolerance
 
 
@@ -220,7 +217,7 @@ def _check_states(states: Array, shape: tuple[int, int], source: str) -> None:
 
 def _integrator(system: System) -> Any:
     if isinstance(system, PDE):
-        return ETDRK4(system)
+        return Exponential(system)
     from nosmooth.systems.runge_kutta import RungeKutta  # numba is slow to import
 
     return RungeKutta(system)
