@@ -61,7 +61,7 @@ def as_observation(observed: Any, system: System) -> Observation:
     return Observation(lambda states: system.readout(states)[..., channels], chosen, channels)
 
 
-def find_channels(selection: Any, names: list[str]) -> list[int]:
+def find_channels(selection: Any, names: list[Any]) -> list[int]:
     """Return the positions of channels given by number, name, slice or boolean mask."""
     if isinstance(selection, slice):
         selection = range(len(names))[selection]
@@ -70,14 +70,14 @@ def find_channels(selection: Any, names: list[str]) -> list[int]:
         items = np.flatnonzero(items)
     channels = []
     for item in items:
-        if isinstance(item, str) and item in names:
+        if item in names:
             channels.append(names.index(item))
-        elif isinstance(item, Integral) and item is not True and item is not False:
+        elif isinstance(item, Integral) and not isinstance(item, bool):
             if not -len(names) <= int(item) < len(names):
                 raise ValueError(f"There is no channel {item}: use 0 to {len(names) - 1}.")
             channels.append(int(item) % len(names))
         else:
-            known = ", ".join(names if len(names) < 9 else [*names[:3], "…", names[-1]])
+            known = ", ".join(map(str, names if len(names) < 9 else [*names[:3], "…", names[-1]]))
             raise ValueError(f"There is no channel {item!r}: use a number or one of {known}.")
     if not channels or len(set(channels)) < len(channels):
         raise ValueError(f"Choose at least one channel, and each only once, not {selection!r}.")

@@ -25,6 +25,9 @@ class System(BaseEstimator):
         The default time between samples. The integrator picks its own steps.
     burn_in : float
         The default time to discard, so that trajectories start on the attractor.
+    burn_in_tolerance : float
+        The error allowed in a step of the burn-in. Raise it to 1e-3, for speed, if every state
+        falls quickly onto one attractor.
     lyapunov_exponent : float or None
         The largest one, where it is known.
     opaque : bool
@@ -35,6 +38,7 @@ class System(BaseEstimator):
     dimension: Any
     dt: Any = 0.01
     burn_in: Any = 20.0
+    burn_in_tolerance: float = 1e-8
     lyapunov_exponent: Any = None
     opaque: bool = False
 

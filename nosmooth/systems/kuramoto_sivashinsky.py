@@ -24,6 +24,7 @@ class KuramotoSivashinsky(PDE):
 
     dt = 0.25
     burn_in = 200.0
+    burn_in_tolerance = 1e-3
 
     def __init__(self, *, domain_extent: float = 32 * np.pi, n_points: int = 128) -> None:
         self.domain_extent = domain_extent

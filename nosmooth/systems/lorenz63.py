@@ -22,6 +22,7 @@ class Lorenz63(System):
     dimension = 3
     dt = 0.02
     burn_in = 20.0
+    burn_in_tolerance = 1e-3
 
     def __init__(self, *, sigma: float = 10.0, rho: float = 28.0, beta: float = 8 / 3) -> None:
         self.sigma = sigma

@@ -22,6 +22,7 @@ class Lorenz96(System):
 
     dt = 0.02
     burn_in = 200.0
+    burn_in_tolerance = 1e-3
 
     def __init__(self, *, dimension: int = 40, forcing: float = 8.0) -> None:
         self.dimension = dimension

@@ -168,7 +168,7 @@ def _relative_error(state: Array, trial: Array, change: Array, size: Array, erro
     for variable in range(dimension):
         for lane in range(lanes):
             # A variable that passes through zero is judged against a share of the others' size.
-            size[lane] += 1e-2 / dimension * abs(state[variable, lane])
+            size[lane] += 1e-5 / dimension * abs(state[variable, lane])
     for variable in range(dimension):
         for lane in range(lanes):
             scale = size[lane] + 0.5 * (abs(state[variable, lane]) + abs(trial[variable, lane]))

@@ -180,9 +180,9 @@ class Simulation:
         if self.burn_in:
             # Only the statistics of a burn-in matter. Its last part is finer all the same, so that
             # what the rough part leaves off the attractor has died away.
-            dt = self.burn_in / 50
-            yield -self.burn_in, dt, 50, 1e-3
-            yield -dt, dt / 8, 9, 1e-5
+            dt, rough = self.burn_in / 50, self.system.burn_in_tolerance
+            yield -self.burn_in, dt, 50, rough
+            yield -dt, dt / 8, 9, min(rough, 1e-5)
         yield 0.0, self.dt, self.n_samples, self.tolerance
 
 

@@ -155,7 +155,7 @@ def _power(base: Any, exponent: Any) -> Any:
 def _broadcast(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if "out" in options:
         options["out"] = tuple(map(np.asarray, options["out"]))
-    if method == "__call__" and ufunc.signature is None:
+    if ufunc.signature is None and (method == "__call__" or ufunc.__name__ not in PRIMITIVES):
         plain, ufunc = ufunc, np.frompyfunc(lambda *each: _apply(plain, *each), ufunc.nin, 1)
     arrays = [np.asarray(each, dtype=object) for each in inputs]
     return _wrap(getattr(ufunc, method)(*arrays, **options))
