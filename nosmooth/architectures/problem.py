@@ -75,6 +75,8 @@ class Problem:
     reload : callable or None
         When the data does not fit in memory, `train` is a random share of it, and this draws
         another from a generator.
+    max_context : int or None
+        The length of the pasts that forecasts will start from, if that is known.
     """
 
     task: Task
@@ -85,6 +87,7 @@ class Problem:
     options: TrainingOptions = field(default_factory=TrainingOptions)
     units: Units | None = None
     reload: Callable[[np.random.Generator], Examples] | None = None
+    max_context: int | None = None
 
     @property
     def longest(self) -> int:
@@ -100,7 +103,7 @@ class Problem:
         """
         context = max(1, min(self.context or context, self.longest))
         if self.task.kind == "forecasting":
-            context = min(context, self.longest - 1)
+            context = min(context, self.longest - 1, self.max_context or context)
             block = max(1, min(block, context, self.longest // 2))
             if self.context:
                 block = min(block, self.longest - context)

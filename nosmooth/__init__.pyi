@@ -1,0 +1,14 @@
+from . import architectures as architectures
+from . import data as data
+from . import datasets as datasets
+from . import metrics as metrics
+from . import observability as observability
+from . import plot as plot
+from . import registry as registry
+from . import systems as systems
+from .data import DataWarning as DataWarning
+from .estimators import Forecaster as Forecaster
+from .estimators import RolloutWarning as RolloutWarning
+from .estimators import SkillWarning as SkillWarning
+from .estimators import SmoothingRegressor as SmoothingRegressor
+from .estimators.saving import load as load

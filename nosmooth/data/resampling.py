@@ -1,0 +1,127 @@
+"""Estimate records at other times, which both fills their gaps and changes their grid."""
+
+import numpy as np
+
+from nosmooth.data.examples import Array
+from nosmooth.data.kernels import NEIGHBOURS, distinct_rows, is_dense, weights
+from nosmooth.data.times import usual_spacing
+
+TOLERANCE = 1e-6  # steps
+BATCH = 2**14  # estimates made at once
+
+
+def resample(
+    values: Array,
+    steps: Array,
+    targets: Array,
+    kernels: Array,
+    *,
+    reach: Array | None = None,
+    max_gap: float = np.inf,
+) -> tuple[Array, Array]:
+    """Estimate (trajectory, time, channel) `values`, measured at `steps`, at the `targets`.
+
+    A measured value at a target is returned untouched, unless the samples are dense.
+
+    Parameters
+    ----------
+    kernels : array of shape (channel, 3)
+        From `choose_kernels`.
+    reach : int array like `targets`, optional
+        The last row that each estimate may read.
+    max_gap : float
+        No estimate reads across a longer gap.
+
+    Returns
+    -------
+    estimates : array of shape (trajectory, target, channel)
+        NaN only where there is no value to read. It may be `values` itself.
+    gaps : array of the same shape
+        The number of steps missing around each estimate: 0 within half a step of a sample.
+    """
+    rows = last_row(steps, targets)
+    reach = np.full(len(targets), len(steps) - 1) if reach is None else reach
+    dense = is_dense(usual_spacing(steps))
+    exact = (rows >= 0) & (rows <= reach) & (targets - steps[rows] < TOLERANCE) & (not dense)
+    unmoved = len(rows) == len(steps) and np.array_equal(rows, np.arange(len(steps)))
+    estimates = values if unmoved else values[:, rows]
+    if exact.all() and not np.isnan(estimates).any():
+        return estimates, np.broadcast_to(np.float32(0), estimates.shape)
+
+    estimates, gaps = estimates.astype(float), np.zeros(estimates.shape, np.float32)
+    for channel, kernel in enumerate(kernels):
+        measured = ~np.isnan(values[:, :, channel])
+        if shared := measured.all():  # one set of weights then serves every trajectory
+            measured = measured[:1]
+        series = values[:, :, channel].reshape(-1, measured.size)
+        samples = _Samples(measured, steps, max_gap)
+        needed = np.flatnonzero(~(exact & measured[:, rows]))
+        batch = min(BATCH, max(1, 8 * BATCH // len(series)))
+        for done in range(0, len(needed), batch):
+            trajectory, target = np.divmod(needed[done : done + batch], len(targets))
+            near, usable, gap = samples.nearest(
+                trajectory, targets[target], rows[target], reach[target]
+            )
+            lags = np.where(usable, steps[near % len(steps)] - targets[target, None], 1e3)
+            lags, first, which = distinct_rows(lags.round(9))
+            shares = weights(kernel, lags, usable[first], dense)[which]
+            found = _combine(series[:, near.T].astype(float), shares.T)
+            found[:, ~usable.any(axis=1)] = np.nan
+            where = (slice(None) if shared else trajectory, target, channel)
+            estimates[where], gaps[where] = found if shared else found[0], gap
+    return estimates, gaps
+
+
+def last_row(steps: Array, targets: Array) -> Array:
+    """Return the last row at or before each target; -1 if there is none."""
+    return np.searchsorted(steps, targets + TOLERANCE) - 1
+
+
+def nearest_row(steps: Array, targets: Array) -> Array:
+    """Return the row within half a step of each target that is nearest, or else `last_row`."""
+    before = last_row(steps, targets)
+    after = np.minimum(before + 1, len(steps) - 1)
+    behind = np.where(before < 0, np.inf, targets - steps[before])
+    return np.where(steps[after] - targets < np.minimum(behind, 0.5), after, before)
+
+
+def _combine(neighbours: Array, shares: Array) -> Array:
+    """Weigh (series, neighbour, target) values, overshooting by at most half of their range."""
+    low, high = neighbours.min(axis=1), neighbours.max(axis=1)
+    found = low + np.einsum("snt,nt->st", neighbours - low[:, None], shares)
+    return np.clip(found, low - (high - low) / 2, high + (high - low) / 2)
+
+
+class _Samples:
+    """The measured samples of one channel, numbered through all its trajectories."""
+
+    def __init__(self, measured: Array, steps: Array, max_gap: float) -> None:
+        self.n_times = len(steps)
+        self.places = np.flatnonzero(measured) if measured.any() else np.zeros(1, int)
+        self.before = np.concatenate([[0], np.cumsum(measured)])
+        trajectory, row = np.divmod(self.places, self.n_times)
+        self.steps = steps[row]
+        breaks = (np.diff(trajectory) > 0) | (np.diff(self.steps) > max_gap + 1.5)
+        self.run = np.concatenate([[0], np.cumsum(breaks)])
+        self.run_bounds = np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(self.places)]])
+
+    def nearest(
+        self, trajectory: Array, at: Array, row: Array, reach: Array
+    ) -> tuple[Array, Array, Array]:
+        """Return each target's neighbours as flat rows, which are usable, and the gap it is in."""
+        offset = trajectory * self.n_times
+        first, stop = self.before[offset], self.before[offset + reach + 1]
+        after = np.minimum(self.before[offset + row + 1], stop)
+        behind = np.where(after > first, at - self.steps.take(after - 1, mode="clip"), np.inf)
+        ahead = np.where(after < stop, self.steps.take(after, mode="clip") - at, np.inf)
+        distance = np.minimum(behind, ahead)
+        gap = np.where(np.isinf(behind + ahead), distance, behind + ahead - 1)
+
+        run = self.run.take(after - (behind <= ahead), mode="clip")
+        first = np.maximum(first, self.run_bounds[run])
+        stop = np.minimum(stop, self.run_bounds[run + 1])
+        start = np.maximum(first, np.minimum(after - NEIGHBOURS // 2, stop - NEIGHBOURS))
+        near = start[:, None] + np.arange(NEIGHBOURS)
+        usable = (near < stop[:, None]) & np.isfinite(distance)[:, None]
+        near = self.places.take(np.minimum(near, stop[:, None] - 1), mode="clip")
+        return near, usable, np.where(distance <= 0.5 + TOLERANCE, 0, gap)
