@@ -90,14 +90,15 @@ class Window:
             rows = xp.concatenate([rows[:, self.block :], block], axis=1)
         return xp.concatenate(blocks, axis=1)[:, :horizon]
 
-    def slide(self, predict: Callable[[Array], Array], x: Array, n_outputs: int) -> Array:
+    def slide(self, predict: Callable[[Array], Array], x: Array, n_outputs: int, taper: Array | None = None) -> Array:
         """Smooth (batch, time, observed) by tapered overlap-add, in time linear in its length."""
         n_records, n_times, n_channels = x.shape
         n_covered = max(n_times, self.block)
         last = n_covered - self.block
         starts = np.append(np.arange(0, last, max(1, self.block // 2)), last)
         # Answers are best in the middle of a window, where it sees both ways.
-        taper = np.sin(np.pi * (np.arange(self.block) + 0.5) / self.block) ** 2
+        if taper is None:
+            taper = np.sin(np.pi * (np.arange(self.block) + 0.5) / self.block) ** 2
         weight = np.zeros(n_covered)
         np.add.at(weight, starts[:, None] + np.arange(self.block), np.tile(taper, (len(starts), 1)))
 
