@@ -4,6 +4,7 @@ A scorer judges what ``estimator.evaluate(X, y)`` returns, which for a forecaste
 backtest. Errors are standardised by the estimator's training data.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,7 @@ def improvement_over_constant_scorer(estimator: Any, X: Any, y: Any = None) -> f
     estimator, X = final_step(estimator, X)
     true, pred = _evaluate(estimator, X, y)
     if hasattr(estimator, "backtest"):
-        # Holding the last value learns nothing, and every forecaster faces the same origins.
-        parameters = estimator.get_params(deep=False) | {"architecture": "constant"}
-        constant = _evaluate(type(estimator)(**parameters).fit(X, y), X, y)[1]
+        constant = _hold_last_value(estimator, X, y)
     else:
         constant = [np.broadcast_to(estimator.y_mean_, record.shape) for record in true]
     ours, theirs = (_mean_relative_l2(estimator, true, guess) for guess in (pred, constant))
@@ -82,6 +81,15 @@ def final_step(estimator: Any, X: Any) -> tuple[Any, Any]:
 def _evaluate(estimator: Any, X: Any, y: Any) -> tuple[Trajectories, Trajectories]:
     estimator, X = final_step(estimator, X)
     return align(*estimator.evaluate(X, y))
+
+
+def _hold_last_value(forecaster: Any, X: Any, y: Any) -> Trajectories:
+    """Fitting on the scored data leaks nothing here, and all forecasters share their origins."""
+    parameters = forecaster.get_params(deep=False) | {"architecture": "constant", "random_state": 0}
+    if y is None:
+        parameters["horizon"] = forecaster.horizon_
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # that it has no skill
+        return _evaluate(type(forecaster)(**parameters).fit(X, y), X, y)[1]
 
 
 def _mean_relative_l2(estimator: Any, true: Trajectories, pred: Trajectories) -> float:
