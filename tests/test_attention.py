@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from nosmooth.architectures import CrossAttention, Problem, Task, TrainingOptions, Transformer
+from nosmooth.architectures import CrossAttention, Problem, Task, Transformer
 from nosmooth.architectures.attention import (
     Attention,
     CrossAttentionOperator,
@@ -117,7 +117,7 @@ def problem_of(n_records, length, horizon=0, context=None):
     x = np.zeros((n_records, length, 1), np.float32)
     examples = Examples.from_arrays(x, x)
     task = Task("forecasting" if horizon else "smoothing", 1, 1, horizon)
-    return Problem(task, examples, examples, context, options=TrainingOptions(max_steps=1))
+    return Problem(task, examples, examples, context, max_context=length - horizon)
 
 
 @pytest.mark.parametrize(

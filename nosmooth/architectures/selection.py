@@ -35,9 +35,8 @@ def squared_error(prediction: Array, y: Array) -> float:
 
 def longest_context(problem: Problem) -> int:
     """Return the samples of a record that come before its horizon: all of them, in smoothing."""
-    horizon, length = problem.task.horizon, int(np.median(problem.train.lengths))
-    longest = problem.longest - min(horizon, problem.longest // 2)
-    return min(longest, length - horizon) if 0 < horizon < length else longest
+    longest = problem.longest - min(problem.task.horizon, problem.longest // 2)
+    return min(longest, problem.max_context or longest)
 
 
 def candidate_windows(problem: Problem, limit: int) -> list[Window]:

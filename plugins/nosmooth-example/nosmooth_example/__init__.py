@@ -1,0 +1,1 @@
+"""The smallest nosmooth plugins, to copy from."""
