@@ -17,6 +17,7 @@ from nosmooth.data.files.text import read_cells
 from nosmooth.data.limits import check_memory
 
 AXES = ("trajectory", "time", "channel")
+TOO_LARGE = "In Python, pass a memmap or a chunked DataArray straight to the estimator"
 
 
 def read(
@@ -111,7 +112,7 @@ def _from_numpy(path: Path, layout: Layout) -> Data:
         return _from_dataset(xr.Dataset({"0": (axes, stored)}), layout)
     with stored:
         size = sum(member.file_size for member in stored.zip.infolist())
-        check_memory(size, f"Reading {path}", "Save it as .npy, which is read in parts.")
+        check_memory(size, "The archive", TOO_LARGE)
         arrays = dict(stored)
     time = layout.time or next(filter(is_time, arrays), "time")
     times = {time: arrays.pop(time)} if time in arrays else {}
@@ -141,9 +142,7 @@ def _from_dataset(dataset: xr.Dataset, layout: Layout) -> Data:
         names = [str(name) for part in parts for name in part["channel"].to_numpy()]
         found = [names[locate(name, names)] for name in layout.columns]
         parts = [part for part in parts if part["channel"].isin(found).any()]
-    if len(parts) > 1 or not isinstance(parts[0].variable._data, np.memmap):
-        size = sum(part.nbytes for part in parts)
-        check_memory(size, "This file", "Open it with xarray in chunks, and pass that to fit.")
+    check_memory(sum(part.nbytes for part in parts), "The array", TOO_LARGE)
     array = xr.concat(parts, "channel") if len(parts) > 1 else parts[0]
     if layout.columns is not None:
         array = array.sel(channel=found).assign_coords(channel=list(layout.columns))

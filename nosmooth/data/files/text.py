@@ -29,9 +29,7 @@ def read_cells(
 
     `wanted` are names that the header should hold. ``attrs["separator"]`` is the one used.
     """
-    check_memory(
-        BYTES_PER_CHARACTER * path.stat().st_size, f"Reading {path}", "Convert it to Parquet."
-    )
+    check_memory(BYTES_PER_CHARACTER * path.stat().st_size, "The text", "Convert it to Parquet.")
     decoded = UnicodeDammit(path.read_bytes(), user_encodings=[encoding or "utf-8", "cp1252"])
     lines = list(io.StringIO(decoded.unicode_markup, newline=None))
     separator = separator or max(SEPARATORS, key=lambda mark: _rows_split_by(mark, lines))
