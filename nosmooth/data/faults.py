@@ -82,11 +82,13 @@ def extremes(values: Array) -> tuple[Array, Array]:
 
 
 def _habits(series: Array) -> tuple[float, ...]:
-    distinct = np.unique(series)  # so that a long run at one false value counts once
+    distinct, counts = np.unique(series, return_counts=True)
     if len(distinct) < 16:  # constant, a switch, or too little to judge
         return 0, np.inf, np.inf, 0, 0, 0
-    centre = distinct[len(distinct) // 2]
-    fence = _fence(series, distinct, centre)
+    counts[counts.argmax()] = 1  # a disconnected sensor may give one false value very often
+    ordinary = distinct.repeat(counts)
+    centre = ordinary[len(ordinary) // 2]
+    fence = _fence(series - centre, np.sort(np.abs(ordinary - centre)))
 
     series = series[np.abs(series - centre) <= fence]
     starts, lengths = _runs(series)
@@ -99,16 +101,25 @@ def _habits(series: Array) -> tuple[float, ...]:
     return centre, fence, patience, moving.min(), moving.max(), jump
 
 
-def _fence(series: Array, distinct: Array, centre: float) -> float:
+def _fence(centred: Array, distances: Array) -> float:
     """Look for a few values beyond a wide empty band. Heavy tails and spikes leave no such band."""
-    distances = np.sort(np.abs(distinct - centre))
-    outer = distances[int(0.9 * (len(distances) - 1)) :]
-    for edge in np.flatnonzero(outer[1:] > WILD * outer[:-1]):
-        starts, lengths = _runs(beyond := np.abs(series - centre) > outer[edge])
-        # Pulses recur and last. A fault is rare, or brief, or always reads the same.
-        if (lengths[beyond[starts]] > 1).sum() <= 3 or len(outer) - edge <= 4:
-            return WILD * outer[edge]
+    outer = np.unique(distances[int(0.9 * (len(distances) - 1)) :])
+    outer = outer[outer > 0]
+    for edge in outer[:-1][outer[1:] > WILD * outer[:-1]]:
+        if not _are_pulses(centred, np.abs(centred) > edge):
+            return WILD * edge
     return WILD * outer[-1]
+
+
+def _are_pulses(series: Array, beyond: Array) -> bool:
+    """Whether far values are the signal itself: they recur, or are a step up from mere noise."""
+    far, near = series[beyond], series[~beyond]
+    if len(np.unique(far)) <= 3:
+        return False
+    starts, lengths = _runs(beyond)
+    n_lasting = (lengths[beyond[starts]] > 1).sum()
+    is_noise = np.diff(near).std() > near.std()
+    return bool(n_lasting > 3 or (n_lasting and is_noise and far.std() < 5 * near.std()))
 
 
 def _runs(series: Array) -> tuple[Array, Array]:

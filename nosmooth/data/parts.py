@@ -11,6 +11,9 @@ from nosmooth.data.examples import Array
 from nosmooth.data.times import Clock, is_timed, usual_spacing
 
 EVERYTHING = (-np.inf, np.inf)
+# Values read at a time, from an array or not. A store has large chunks; a cache is small.
+CHUNK_VALUES = {True: 2**19, False: 2**23}
+GROUP_VALUES = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +80,7 @@ class Part:
 
     def chunks(self, size: int | None = None) -> list[Self]:
         """Divide the trajectories into parts of about `size` values, or as suits the container."""
-        # A store is read in its own large chunks; memory is quickest in pieces that fit a cache.
-        size = size or (2**19 if isinstance(self.x.values, np.ndarray) else 2**23)
+        size = size or CHUNK_VALUES[isinstance(self.x.values, np.ndarray)]
         count = max(1, size * len(self.numbers) // max(self.size, 1))
         starts = range(0, len(self.numbers), count)
         return [replace(self, numbers=self.numbers[i : i + count]) for i in starts]
@@ -103,13 +105,13 @@ def pair(clock: Clock, xs: list[Block], ys: list[Block] | None, *, follows: bool
     return parts
 
 
-def groups(parts: Iterable[Part], size: int = 2**22) -> Iterator[list[Part]]:
-    """Gather consecutive parts into lists of about `size` values."""
+def groups(parts: Iterable[Part]) -> Iterator[list[Part]]:
+    """Gather consecutive parts into lists that are worth one call of a model."""
     group, total = [], 0
     for part in parts:
         group.append(part)
         total += part.size
-        if total >= size:
+        if total >= GROUP_VALUES:
             yield group
             group, total = [], 0
     if group:

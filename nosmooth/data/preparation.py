@@ -1,4 +1,4 @@
-"""Turn parts of the caller's data into the standardised `Examples` that architectures learn from."""
+"""Turn parts of the caller's data into the `Examples` that architectures learn from."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ Samples = tuple[Array, Array]  # (trajectory, time, channel) values, and the ste
 def learn_channels(
     parts: list[Part], rng: np.random.Generator, *, joined: bool
 ) -> list[tuple[Channels, Habits]]:
-    """Learn from a random sample of `parts`: about x and y, or the record that they form `joined`."""
+    """Learn from a random sample of `parts`: about x and y, or about the two `joined`."""
     sample: list[list[Samples]] = []
     size, unseen = 0, [np.ones(b.shape[2], bool) for b in parts[0].blocks[: 1 if joined else 2]]
     for i in rng.permutation(len(parts)):

@@ -1,6 +1,9 @@
 """Gather what is suspect about the data of one call, and tell the caller once."""
 
+import sys
+import traceback
 import warnings
+from itertools import takewhile
 
 import numpy as np
 
@@ -26,7 +29,7 @@ class Report:
     def note_faults(
         self, faulty: Array, block: Block, trajectories: Array | slice, rows: slice
     ) -> None:
-        """Record the runs marked in `faulty`, which lies at `trajectories` and `rows` of `block`."""
+        """Record the runs marked in `faulty`, the `trajectories` and `rows` of `block`."""
         edges = np.diff(faulty.transpose(0, 2, 1).astype(np.int8), prepend=0, append=0)
         starts, stops = np.argwhere(edges == 1)[: SHOWN + 1], np.argwhere(edges == -1)[:, 2]
         for (trajectory, channel, start), stop in zip(starts, stops, strict=False):
@@ -65,7 +68,17 @@ class Report:
                 f"{listed(list(self.faults))}. {about_faults}"
             )
         if messages:
-            warnings.warn(" ".join(messages), DataWarning, stacklevel=4)
+            warn(" ".join(messages), DataWarning)
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Issue a warning that points at the line which called into this package."""
+    packages = (
+        frame.f_globals.get("__package__") or ""
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    depth = sum(1 for _ in takewhile(lambda name: name.split(".")[0] == "nosmooth", packages))
+    warnings.warn(message, category, stacklevel=depth + 1)
 
 
 def listed(findings: list[str]) -> str:

@@ -1,5 +1,8 @@
 """Estimate records at other times, which both fills their gaps and changes their grid."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 import numpy as np
 
 from nosmooth.data.examples import Array
@@ -49,26 +52,24 @@ def resample(
         return estimates, np.broadcast_to(np.float32(0), estimates.shape)
 
     estimates, gaps = estimates.astype(float), np.zeros(estimates.shape, np.float32)
-    for channel, kernel in enumerate(kernels):
-        measured = ~np.isnan(values[:, :, channel])
-        if shared := measured.all():  # one set of weights then serves every trajectory
-            measured = measured[:1]
-        series = values[:, :, channel].reshape(-1, measured.size)
+    for channels, measured in _alike(values, kernels):
+        series = np.moveaxis(values[:, :, channels], 2, 0).reshape(-1, measured.size)
         samples = _Samples(measured, steps, max_gap)
         needed = np.flatnonzero(~(exact & measured[:, rows]))
         batch = min(BATCH, max(1, 8 * BATCH // len(series)))
         for done in range(0, len(needed), batch):
             trajectory, target = np.divmod(needed[done : done + batch], len(targets))
-            near, usable, gap = samples.nearest(
-                trajectory, targets[target], rows[target], reach[target]
-            )
-            lags = np.where(usable, steps[near % len(steps)] - targets[target, None], 1e3)
+            at = targets[target]
+            near, usable, gap = samples.nearest(trajectory, at, rows[target], reach[target])
+            lags = np.where(usable, steps[near % len(steps)] - at[:, None], 1e3)
             lags, first, which = distinct_rows(lags.round(9))
-            shares = weights(kernel, lags, usable[first], dense)[which]
+            shares = weights(kernels[channels[0]], lags, usable[first], dense)[which]
             found = _combine(series[:, near.T].astype(float), shares.T)
             found[:, ~usable.any(axis=1)] = np.nan
-            where = (slice(None) if shared else trajectory, target, channel)
-            estimates[where], gaps[where] = found if shared else found[0], gap
+            if len(measured) < len(values):
+                trajectory = np.arange(len(values))[:, None]
+            where = (trajectory, target, channels[:, None, None])
+            estimates[where], gaps[where] = found.reshape(len(channels), -1, len(at)), gap
     return estimates, gaps
 
 
@@ -83,6 +84,20 @@ def nearest_row(steps: Array, targets: Array) -> Array:
     after = np.minimum(before + 1, len(steps) - 1)
     behind = np.where(before < 0, np.inf, targets - steps[before])
     return np.where(steps[after] - targets < np.minimum(behind, 0.5), after, before)
+
+
+def _alike(values: Array, kernels: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield channels that can share weights, and the (trajectory, time) where they are measured.
+
+    One trajectory stands for all of them if none has a gap.
+    """
+    measured = ~np.isnan(np.moveaxis(values, 2, 0))
+    alike = defaultdict(list)
+    for channel, kernel in enumerate(kernels):
+        alike[kernel.tobytes(), measured[channel].tobytes()].append(channel)
+    for channels in alike.values():
+        marks = measured[channels[0]]
+        yield np.array(channels), marks[:1] if marks.all() else marks
 
 
 def _combine(neighbours: Array, shares: Array) -> Array:

@@ -39,7 +39,7 @@ class Backtest:
     channels: list[Hashable]
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a row for each (trajectory, origin, lead), with columns under "true" and "pred"."""
+        """Return a row for each (trajectory, origin, lead), with columns "true" and "pred"."""
         n_forecasts, horizon, n_channels = self.y_pred.shape
         levels = {
             "trajectory": self.trajectory.repeat(horizon),

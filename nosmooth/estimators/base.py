@@ -1,7 +1,6 @@
 """What the two estimators share: fitting, calibrating, scoring and saving."""
 
 import time
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
@@ -20,7 +19,7 @@ from nosmooth.architectures.problem import Task
 from nosmooth.data import Array
 from nosmooth.data.containers import Block
 from nosmooth.data.parts import Part
-from nosmooth.data.reports import Report
+from nosmooth.data.reports import Report, warn
 from nosmooth.data.splits import split
 from nosmooth.data.times import DURATIONS, Clock
 from nosmooth.estimators import fitting
@@ -167,7 +166,7 @@ class DynamicsEstimator(BaseEstimator, ABC):
         save(self, path)
 
     def get_state(self) -> dict[str, Any]:
-        """Return what `fit` learned, as a tree of arrays and JSON values around the architecture."""
+        """Return what `fit` learned, as arrays and JSON values around the architecture."""
         return self._model.to_tree()
 
     def set_state(self, state: dict[str, Any]) -> Self:
@@ -248,9 +247,8 @@ class DynamicsEstimator(BaseEstimator, ABC):
 
     def _check_parameters(self) -> None:
         given = self.get_params(deep=False)
-        if isinstance(self.context, str):
-            if given.pop("context") != "auto":
-                raise ValueError(f"context must be 'auto' or a number; got {self.context!r}.")
+        if isinstance(self.context, str) and given.pop("context") != "auto":
+            raise ValueError(f"context must be 'auto' or a number; got {self.context!r}.")
         least = {"context": 1, "max_steps": 1, "batch_size": 1, "horizon": 1, "lookahead": 0}
         for name in least.keys() & given.keys():
             if given[name] is not None or name == "context":
@@ -270,11 +268,10 @@ def _warn_of_no_skill(task: Task, error: float, error_of_mean: float) -> None:
         if task.horizon
         else "The observed channels"
     )
-    warnings.warn(
+    warn(
         f"The held-out error, {error:.3g} deviations, is no better than that of the training mean, "
         f"{error_of_mean:.3g}. {doubt} may not determine the outputs, which "
         "nosmooth.observability.diagnose(X, y) can tell; or the fit needs more data, more time or "
         "another architecture.",
         SkillWarning,
-        stacklevel=3,
     )

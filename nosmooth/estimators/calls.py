@@ -83,10 +83,10 @@ def _call(architecture: Architecture, inputs: Inputs, may_diverge: bool) -> Arra
     finite = np.isfinite(answers[:, :1] if may_diverge else answers)
     if not finite.all():
         step = int(np.argmin(finite.all(axis=(0, 2))))
+        advice = "Its rollout diverged: shorten the horizon, or try" if forecasts else "Try"
         raise FloatingPointError(
             f"{describe(architecture)} returned values that are not finite, from step {step + 1} "
-            f"on. {'Its rollout diverged: shorten the horizon, or t' if forecasts and step else 'T'}"
-            "ry another architecture or other settings."
+            f"on. {advice} another architecture or other settings."
         )
     return answers
 

@@ -25,7 +25,7 @@ def continue_records(
     watch: RolloutWatch,
     device: str,
 ) -> Iterator[tuple[Part, Array, Array, Array]]:
-    """Forecast each part's `x` at its steps `at`. The last channels of its `y` are the known inputs.
+    """Forecast each part's `x` at its steps `at`. Its `y` ends with the known inputs.
 
     Yields a few trajectories at a time: the part, its standardised answer, the interval's case at
     each row, and the case that allows for the gaps in its past.

@@ -1,6 +1,5 @@
 """The estimator of what follows a record."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
@@ -14,7 +13,7 @@ from nosmooth.architectures.problem import Task
 from nosmooth.data import Array
 from nosmooth.data.containers import Block, is_list_of_records, read
 from nosmooth.data.parts import Part, pair
-from nosmooth.data.reports import DataWarning, Report
+from nosmooth.data.reports import DataWarning, Report, warn
 from nosmooth.data.times import Clock
 from nosmooth.estimators import backtest, forecasting
 from nosmooth.estimators.backtest import Backtest
@@ -227,8 +226,8 @@ batch_size, callbacks, checkpoint, device, random_state, verbose
             if at[x][0] <= x.steps[-1]:
                 end = f"row {x.shape[1] - 1}" if x.index is None else x.index[-1]
                 raise ValueError(
-                    f"times starts at {indexes[x][0]}, but a forecast follows the end of {x.label}, "
-                    f"which is at {end}. Give later times, counted as those of X are."
+                    f"times starts at {indexes[x][0]}, but a forecast follows the end of "
+                    f"{x.label}, at {end}. Give later times, counted as those of X are."
                 )
         check_rollout_size(model, n_trajectories, max(at[x][-1] - x.steps[-1] for x in xs))
         return indexes, at
@@ -289,11 +288,10 @@ batch_size, callbacks, checkpoint, device, random_state, verbose
     def _pair_with(self, clock: Clock, schema: Schema, xs: list[Block], y: Any) -> list[Part]:
         xs, ys = self._conform(schema, xs), None if y is None else read(y, "y")
         if ys and self.horizon is not None and _are_labels(xs, ys):
-            warnings.warn(
+            warn(
                 "y has one value for each row of X, so it cannot be X's future, and is ignored: "
                 "all of X's channels are forecast. To estimate y from X, use SmoothingRegressor.",
                 DataWarning,
-                stacklevel=4,
             )
             ys = None
         return pair(clock, xs, ys and self._conform(schema, ys), follows=True)

@@ -42,7 +42,7 @@ class Intervals:
         """
         widths = np.stack([_conformal(np.abs(case)) for case in errors])
         for case in range(1, len(widths) if growth else 0):
-            widths[case] = np.maximum(widths[case], growth * widths[case - 1])
+            widths[case] = np.maximum(widths[case], growth * np.nan_to_num(widths[case - 1]))
         return replace(self, widths=widths)
 
     def around(self, answer: Array, cases: Array, coverage: float) -> tuple[Array, Array]:

@@ -1,14 +1,12 @@
 """Tell the caller when a forecast leaves the attractor or collapses onto a point."""
 
-import warnings
-
 import numpy as np
 
 from nosmooth.data import Array
 from nosmooth.data.channels import STRETCH, Channels
 from nosmooth.data.containers import Block
 from nosmooth.data.faults import extremes
-from nosmooth.data.reports import listed
+from nosmooth.data.reports import listed, warn
 
 MARGIN = 0.25  # of the training range's width
 
@@ -50,10 +48,9 @@ class RolloutWatch:
     def warn(self) -> None:
         """Issue at most one warning."""
         if self.findings:
-            warnings.warn(
+            warn(
                 f"{self.n_failed} of {self.n_seen} forecasts leave the attractor of the training "
                 f"data: {listed(self.findings)}. Do not trust them from there on. Shorten the "
                 "horizon, or fit for longer, on more data or with another architecture.",
                 RolloutWarning,
-                stacklevel=4,
             )

@@ -139,7 +139,7 @@ class SmoothingRegressor(RegressorMixin, DynamicsEstimator):
         parts = pair(model.clock, self._conform(model.x, read(X, "X")), None, follows=False)
         results = Results(model, {part.x: part.x.shape[1] for part in parts}, coverage)
         for part, (answer, cases) in self._smooth(parts, report):
-            results.put(part, answer, cases)
+            results.put(part, answer, abs(cases))
         report.warn(USED_AS_GIVEN)
         return results.like(X, lambda x, y: x.wrap(y, x.index, model.y.names, model.y.flat))
 

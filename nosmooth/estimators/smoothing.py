@@ -69,7 +69,8 @@ def calibrate(
 ) -> tuple[Model, Errors]:
     """Size the intervals on `parts` as they are, and on some of them with gaps punched in."""
     n_outputs = len(model.preparation.outputs)
-    chunks = (chunk for part in parts for chunk in part.chunks(2**10 * (1 + n_outputs)))
+    size = 2**10 * (len(model.preparation.inputs) + n_outputs)
+    chunks = (chunk for part in parts for chunk in part.chunks(size))
     found: list[list[Array]] = [[np.empty((0, n_outputs), np.float32)] for _ in GAP_CASES]
     errors = Errors(1, n_outputs)
     for batch in within_budget(chunks, deadline):
@@ -80,11 +81,9 @@ def calibrate(
             if len(steps) and judged.any():
                 requests.append(Request(values, steps, y_steps[judged]))
                 truths.append(model.preparation.outputs.standardise(y[:, judged]))
-        punched = [_punch(request) for request in requests[::2]]
+        punched = [_punch(request) for request in requests[:2] if errors.n_samples < 2**13]
         results = smooth(model, requests + punched, device)
-        for i, ((guess, cases), truth) in enumerate(
-            zip(results, truths + truths[::2], strict=True)
-        ):
+        for i, ((guess, cases), truth) in enumerate(zip(results, truths * 2, strict=False)):
             as_given = i < len(requests)
             if as_given:
                 errors.add(truth.reshape(-1, 1, n_outputs), guess.reshape(-1, 1, n_outputs))
@@ -106,12 +105,16 @@ def _with_margins(rows: slice, steps: Array, limit: float, causal: bool) -> slic
 
 
 def _cases(gaps: Array, causal: bool) -> Array:
-    """Class each row by the longest gap of its channels, or by half of one that it adjoins."""
+    """Class each row by the longest gap of its channels, or by half of one that it adjoins.
+
+    The second kind is negative: it gets that case's interval, but has no say in its width.
+    """
     if not any(gaps.strides):  # one zero, broadcast
         return np.zeros(gaps.shape[:2], np.int8)
     longest = np.minimum(gaps.max(axis=2), 2 * GAP_CASES[-1])
     around = maximum_filter1d(longest, 5, axis=1, origin=2 if causal else 0, mode="constant")
-    return np.searchsorted(GAP_CASES, np.maximum(longest, around / 2) - 0.75).astype(np.int8)
+    own, adjoining = (np.searchsorted(GAP_CASES, gap - 0.75) for gap in (longest, around / 2))
+    return np.where(adjoining > own, -adjoining, own)
 
 
 def _punch(request: Request) -> Request:
