@@ -143,6 +143,12 @@ def _generate(
         states, parts = simulation.run(chunk), []
         for stream, (view, deviation) in enumerate(zip(views, noises, strict=True), start=1):
             part = view.observation.function(states[:, view.start : view.stop])
+            if not np.isfinite(part).all():
+                row = simulation.rows(chunk).start + np.argwhere(~np.isfinite(part))[0, 0]
+                raise ValueError(
+                    f"The observation is not finite in trajectory {row}. Its function must be "
+                    "defined at every state."
+                )
             if deviation.any():
                 part = simulation.generator(chunk, stream).normal(part, deviation)
             parts.append(part.astype(dtype))

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-import numpy as np
 from numpy.lib.format import open_memmap
 
 from nosmooth.data import Array
@@ -36,7 +35,7 @@ class Store:
         # The first chunk stands for the request: it shows any change of equations, observation,
         # noise or seed, also where those are functions that cannot be compared.
         request = joblib.hash([self.shapes, make_chunk(0)])
-        done = self._resume(request)
+        done = self._resume(request, simulation.n_chunks)
         for chunk, parts in simulation.map(make_chunk, range(done, simulation.n_chunks), n_jobs):
             for file, part in zip(self.partial, parts, strict=True):
                 array = open_memmap(file)  # mapped anew each time, so that its pages are let go
@@ -61,7 +60,7 @@ class Store:
                 "GB free. Ask for fewer trajectories, or choose another `path`."
             )
 
-    def _resume(self, request: str) -> int:
+    def _resume(self, request: str, n_chunks: int) -> int:
         """Return the number of chunks that are on disk, making the files if there are none."""
         if (self.path / PROGRESS).exists():
             progress = json.loads((self.path / PROGRESS).read_text(encoding="utf-8"))
@@ -70,7 +69,10 @@ class Store:
                     f"{self.path} holds data from other settings, or from another kind of machine. "
                     "Repeat the call that made it, or choose another `path`."
                 )
-            if all(a.exists() or b.exists() for a, b in zip(self.partial, self.final, strict=True)):
+            is_complete = progress["chunks"] == n_chunks
+            pairs = zip(self.partial, self.final, strict=True)
+            is_there = all(a.exists() or (is_complete and b.exists()) for a, b in pairs)
+            if is_there and progress["chunks"]:
                 return progress["chunks"]
         self._note(request, 0)
         for file, shape in zip(self.partial, self.shapes, strict=True):

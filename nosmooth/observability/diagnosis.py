@@ -9,7 +9,7 @@ import pandas as pd
 
 from nosmooth.data import Array, Examples
 from nosmooth.data.containers import read
-from nosmooth.data.parts import groups, pair
+from nosmooth.data.parts import pair
 from nosmooth.data.preparation import Preparation, learn_channels
 from nosmooth.data.reports import Report
 from nosmooth.data.times import Clock
@@ -63,8 +63,8 @@ def diagnose(X: Any, y: Any, *, random_state: Any = 0) -> Diagnosis:
 
     A channel is determined if windows of X explain nearly all of it on held-out data, and far
     more than correlation with X does. It is not determined if stretches of X that nearly repeat
-    come with different values of it, and more data does not narrow the difference. In any other
-    case there is too little evidence, as is usual for a system of high dimension.
+    come with different values of it, and neither more data nor a wider window helps. In any
+    other case there is too little evidence, as is usual for a system of high dimension.
 
     Parameters
     ----------
@@ -92,7 +92,8 @@ def sample(X: Any, y: Any, generator: np.random.Generator) -> tuple[Examples, li
     """Read enough of X and y onto one grid, as a fit does. Return that, and y's channel names."""
     xs, ys = read(X, "X"), read(y, "y")
     parts = [c for p in pair(Clock.learn(xs, None), xs, ys, follows=False) for c in p.chunks()]
-    parts = next(groups((parts[i] for i in generator.permutation(len(parts))), MOST_VALUES))
+    parts = [parts[i] for i in generator.permutation(len(parts))]
+    parts = parts[: 1 + np.searchsorted(np.cumsum([part.size for part in parts]), MOST_VALUES)]
     for number, part in enumerate(parts):
         if part.size > 2 * MOST_VALUES:  # one long record
             stop = part.steps[len(part.steps) * MOST_VALUES // part.size]
@@ -136,12 +137,19 @@ def judge(examples: Examples, generator: np.random.Generator) -> tuple[Array, Ar
 
     is_ambiguous = np.zeros_like(is_determined)
     widest = fits[-1]
-    has_analogs = np.quantile(widest.distances, 0.75) <= CLOSE and reaches[-1] >= 2 * timescale
+    has_analogs = np.quantile(widest.distances, 0.75) <= CLOSE and reaches[-1] > max(
+        2, 2 * timescale
+    )
     if has_analogs and not is_determined.all():
         is_near = widest.distances <= np.median(widest.distances)
         quarter = [regress(x, y, train[: len(train) // 4], test, reach) for reach in reaches]
         is_ambiguous = _least_error(fits, is_near) / variance > unexplained / 2
         is_ambiguous &= _least_error(quarter) / variance < 1.3 * unexplained
+        # The cause may lie beyond the window, if widening it helped or the channel outlasts it.
+        is_ambiguous &= _least_error(fits[:-1]) / variance < 1.3 * unexplained
+        for channel in np.flatnonzero(is_ambiguous):
+            own = replace(examples, x=np.nan_to_num(y[:, [channel]]))
+            is_ambiguous[channel] = own.timescale <= reaches[-1]
 
     slowest = max(timescale, replace(examples, x=np.nan_to_num(y)).timescale)
     is_enough = len(np.unique(centres // slowest)) >= LEAST_TIMESCALES

@@ -83,12 +83,15 @@ class System(BaseEstimator):
         if self.opaque:
             raise OpaqueSystemError(f"{name} declares that it can only be simulated.")
         try:
-            return self._trace()
+            program = self._trace()
         except Exception as error:
             raise OpaqueSystemError(
                 f"{name} can only be simulated, because its equations cannot be traced ({error}). "
                 "To differentiate them, write them in NumPy's operators and functions."
             ) from error
+        if len(program.outputs) != program.n_inputs:
+            self._check_shape((len(program.outputs),))
+        return program
 
     def _trace(self) -> Program:
         return trace(self.equations, self.dimension)
@@ -117,13 +120,15 @@ class System(BaseEstimator):
 
     def _checked_equations(self, state: Array) -> Array:
         slope = np.asarray(self.equations(state.copy()), dtype=float)
-        if slope.shape != state.shape:
+        self._check_shape(slope.shape)
+        return slope
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if shape != (self.dimension,):
             raise ValueError(
                 f"The equations of {type(self).__module__}.{type(self).__name__} returned shape "
-                f"{slope.shape} for a state of shape {state.shape}. Return one derivative for "
-                "each variable."
+                f"{shape} for {self.dimension} variables. Return one derivative for each."
             )
-        return slope
 
 
 class ODE(System):

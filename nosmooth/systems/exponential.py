@@ -5,7 +5,7 @@ stretches continue from its first few steps by an exponential Adams method of ni
 """
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from math import ceil
 
 import numpy as np
@@ -16,7 +16,7 @@ from nosmooth.data import Array
 from nosmooth.systems.pde import PDE
 
 ROUGH = 1e-6  # above this tolerance, ETDRK4 alone is the cheaper
-CHECK_EVERY = 16
+CHECK_EVERY = 32
 MEMORY = 8  # past slopes in an Adams step
 MAX_SUBSTEPS = 1000  # in one of the system's own sampling steps
 
@@ -34,11 +34,15 @@ class Exponential:
         """Return (trajectory, sample, variable) from `states` on; NaN once a trajectory fails."""
         samples = np.full((len(states), n_samples, states.shape[1]), np.nan)
         samples[:, 0] = states
+        pieces = ceil(dt / self.system.dt)  # so that errors are measured before chaos grows them
         method = self._by_etdrk4 if tolerance > ROUGH else self._by_adams
-        march = method(self.system.to_modes(states.reshape(-1, *self.system.shape)), dt, tolerance)
-        for sample, modes in zip(range(1, n_samples), march, strict=False):
-            samples[:, sample] = self.system.to_grid(modes).reshape(states.shape)
-            if not np.isfinite(modes).all():
+        start = self.system.to_modes(states.reshape(-1, *self.system.shape))
+        march = islice(method(start, dt / pieces, tolerance), pieces * (n_samples - 1))
+        for number, modes in enumerate(march, start=1):
+            has_failed = not np.isfinite(modes).all()
+            if has_failed or number % pieces == 0:
+                samples[:, ceil(number / pieces)] = self.system.to_grid(modes).reshape(states.shape)
+            if has_failed:
                 break
         return samples
 
@@ -60,15 +64,14 @@ class Exponential:
 
     def _by_etdrk4(self, modes: Array, dt: float, tolerance: float) -> Iterator[Array]:
         """Yield the following samples. Now and then, halving the step measures the error."""
-        substeps = ceil(dt / self.system.dt)
-        limit = MAX_SUBSTEPS * substeps
+        substeps = 1
         for sample in count():
             after = self.etdrk4(modes, dt, substeps)
             is_checked = sample % CHECK_EVERY and np.isfinite(after).all()
             while not is_checked:
                 coarse, after = after, self.etdrk4(modes, dt, 2 * substeps)
                 excess = _relative(after - coarse, after) / tolerance
-                is_checked = excess.max() <= 8 or substeps > limit
+                is_checked = excess.max() <= 8 or substeps > MAX_SUBSTEPS
                 after[is_checked & ~(excess <= 8)] = np.nan
                 growth = excess.max() ** 0.25 if excess.max() <= 8 else 2
                 substeps = max(1, ceil(growth * substeps))
@@ -86,7 +89,7 @@ class Exponential:
                         break
                     modes = after
                     yield modes
-            if substeps > MAX_SUBSTEPS * ceil(dt / self.system.dt):
+            if substeps > MAX_SUBSTEPS:
                 after[~(error * substeps <= tolerance)] = np.nan
                 yield after
             substeps = ceil(1.3 * substeps)

@@ -53,7 +53,7 @@ def simulate(
     initial_states : array of shape (dimension,) or (n_trajectories, dimension), optional
         By default they are drawn from the system's initial measure.
     tolerance : float
-        The relative error allowed in one step of an ODE, or between two samples of a PDE.
+        The relative error allowed in one step of an ODE, or in one default `dt` of a PDE.
     random_state : int, Generator or RandomState, optional
     n_jobs : int, optional
         Workers, through joblib. The result is the same for any number.
