@@ -71,7 +71,6 @@ class NeuralArchitecture(Architecture):
 
         self.task_ = problem.task
         self.window_ = self.choose_window(problem)
-        recipe = self.recipe.overridden_by(problem.options)
 
         @lru_cache(maxsize=1)
         def share(index: int) -> Examples:
@@ -82,16 +81,16 @@ class NeuralArchitecture(Architecture):
         def sample(rng: np.random.Generator, progress: float) -> Sequence[Array]:
             return self.sample(share(int(SHARES * progress)), recipe.batch_size, rng)
 
-        rng = np.random.default_rng(problem.seed)
-        held_out = problem.validation or problem.train
-        validation = [
-            self.sample(held_out, recipe.batch_size, rng) for _ in range(VALIDATION_BATCHES)
-        ]
+        rng, held_out = np.random.default_rng(problem.seed), problem.validation or problem.train
         on_cuda = problem.options.device.startswith("cuda")
         with torch.random.fork_rng(None if on_cuda else []), torch.enable_grad():
             torch.manual_seed(problem.seed)
             self.module_ = self.build_module()
             self.prepare(problem)
+            recipe = self.recipe.overridden_by(problem.options)
+            validation = [
+                self.sample(held_out, recipe.batch_size, rng) for _ in range(VALIDATION_BATCHES)
+            ]
             self.history_ = train(
                 self.module_,
                 sample=sample,

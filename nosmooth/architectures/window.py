@@ -69,25 +69,33 @@ class Window:
         return xp.concatenate([past, exogenous[:, self.block : self.block + self.context]], axis=2)
 
     def compose(
-        self, predict: Callable[[Any], Any], past: Any, future: Any, xp: ModuleType = np
+        self,
+        predict: Callable[[Any], Any],
+        past: Any,
+        future: Any,
+        xp: ModuleType = np,
+        then: Callable[[Any], Any] | None = None,
     ) -> Any:
         """Forecast block after block, each from the ones before, in NumPy or (`xp`) torch.
 
         `past` is (batch, time, observed). `future` is (batch, horizon, exogenous), and sets the
-        horizon even when it has no channel.
+        horizon even when it has no channel. `then`, if given, takes over from `predict` after the
+        first block. Either may answer for just the start of a block.
         """
         horizon, n_exogenous = future.shape[1:]
         rows = past[:, -self.context :]
-        held = [future[:, -1:]] * (-horizon % self.block)
+        held = [future[:, -1:]] * (self.block - 1)
         known = xp.concatenate([rows[:, :, rows.shape[2] - n_exogenous :], future, *held], axis=1)
-        blocks = []
-        for done in range(0, horizon, self.block):
+        blocks, done = [], 0
+        while done < horizon:
             block = predict(self.inputs(rows, known[:, done:], xp))
             blocks.append(block)
+            steps = block.shape[1]
             if n_exogenous:
-                ahead = known[:, done + self.context :][:, : self.block]
+                ahead = known[:, done + self.context :][:, :steps]
                 block = xp.concatenate([block, ahead], axis=2)
-            rows = xp.concatenate([rows[:, self.block :], block], axis=1)
+            rows = xp.concatenate([rows[:, steps:], block], axis=1)
+            predict, done = then or predict, done + steps
         return xp.concatenate(blocks, axis=1)[:, :horizon]
 
     def slide(self, predict: Callable[[Array], Array], x: Array, n_outputs: int, taper: Array | None = None) -> Array:

@@ -1,0 +1,105 @@
+"""The network of the default architecture."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nosmooth.architectures.patch_attention.layout import Branch, K
+from nosmooth.architectures.patch_attention.whitening import Patches, Whitening
+
+CLIP = 8.0  # deviations, beyond which a feature saturates: this bounds the network's share
+
+
+class PatchOperator(nn.Module):
+    """Whitened patches, blocks of attention and gated MLP, and a linear path around them.
+
+    A dense branch answers for every token, and any other from its last token alone.
+    """
+
+    limits: Tensor
+
+    def __init__(self, branch: Branch, n_inputs: int, n_outputs: int) -> None:
+        super().__init__()
+        self.branch, self.n_outputs = branch, n_outputs
+        self.whitening = Whitening(branch, n_inputs, n_outputs)
+        self.embed = nn.Linear(branch.n_features + 1, branch.width)
+        self.blocks = nn.ModuleList(Block(branch, index) for index in range(branch.depth))
+        self.head = nn.Linear(branch.width, branch.n_residuals)
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)  # training starts from the linear answer
+        self.register_buffer("limits", torch.zeros(2, n_outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Map the last `context` samples of (batch, time, inputs) to (batch, rows, outputs)."""
+        features, noise = self.whitening.encode(x[:, -self.branch.context :])
+        level = (noise / self.branch.floor**2).log().expand(-1, self.branch.tokens, 1) / 4
+        hidden = embedded = self.embed(torch.cat([CLIP * (features / CLIP).tanh(), level], dim=2))
+        if not self.branch.dense:
+            hidden, features = hidden[:, -1:], features[:, -1:]
+        for block in self.blocks:
+            hidden = block(hidden, None if self.branch.dense else embedded)
+        y = self.whitening.decode(Patches(features, noise), self.head(hidden))
+        return y.view(len(x), -1, self.n_outputs).clamp(*self.limits)
+
+
+class Block(nn.Module):
+    """Attention, then a gated MLP, each added to its input.
+
+    The first block has neither attention nor a norm, so that it can form exact products of a
+    patch's features, of which many systems' equations consist.
+    """
+
+    def __init__(self, branch: Branch, index: int) -> None:
+        super().__init__()
+        width, inner = branch.width, int(K["hid"] * branch.width)
+        self.norm = nn.LayerNorm(width, elementwise_affine=False) if index >= K["bare"] else nn.Identity()
+        self.attention = None
+        if branch.tokens > 1 and (index > 0 if branch.dense else index in K.get('fatt', (0,))):
+            self.attention = Attention(width, branch.tokens, by_content=index % 3 == 2)
+        self.gate = nn.Linear(width, inner)
+        self.value = nn.Linear(width, inner)
+        self.output = nn.Linear(inner, width, bias=False)
+
+    def forward(self, hidden: Tensor, memory: Tensor | None) -> Tensor:
+        if self.attention:
+            queries = self.norm(hidden)
+            hidden = hidden + self.attention(queries, queries if memory is None else memory)
+        normed = self.norm(hidden)
+        return hidden + self.output(functional.silu(self.gate(normed)) * self.value(normed))
+
+
+class Attention(nn.Module):
+    """Attention of the last tokens to all, with a learned score for each relative time.
+
+    Unless it goes `by_content` as well, the lag is the whole score. That takes a third of the time,
+    and serves as well in most blocks, since the map is the same at every time.
+    """
+
+    lags: Tensor
+
+    def __init__(self, width: int, tokens: int, by_content: bool) -> None:
+        super().__init__()
+        self.heads = 2 if by_content else 4
+        self.query = nn.Linear(width, width, bias=False) if by_content else None
+        self.key_value = nn.Linear(width, 2 * width, bias=False) if by_content else None
+        self.output = nn.Linear(width, width, bias=False)
+        nn.init.zeros_(self.output.weight)
+        # Each head starts on a neighbour of its own. A tenth is stored, to learn ten times faster.
+        favourite = torch.tensor([-1.0, 1, -2, 2])[: self.heads, None]
+        distance = (torch.arange(1 - tokens, tokens) / favourite - 1).abs()
+        self.scores = nn.Parameter(-distance.flatten() / 5)
+        times = torch.arange(tokens)
+        self.register_buffer("lags", times - times[:, None] + tokens - 1, persistent=False)
+
+    def forward(self, queries: Tensor, memory: Tensor) -> Tensor:
+        scores = 10 * self.scores.view(self.heads, -1)[:, self.lags[-queries.shape[1] :]]
+        if self.query and self.key_value:
+            query = self.query(queries).unflatten(2, (self.heads, -1)).transpose(1, 2)
+            pairs = self.key_value(memory).unflatten(2, (2, self.heads, -1))
+            key, value = pairs.permute(2, 0, 3, 1, 4)  # (batch, head, token, channel)
+            scores = scores.add(query @ key.mT, alpha=key.shape[3] ** -0.5)
+            mixed = (scores.softmax(dim=3) @ value).transpose(1, 2)
+        else:
+            value = memory.unflatten(2, (self.heads, -1))
+            mixed = torch.einsum("hqk,bkhc->bqhc", scores.softmax(dim=2), value)
+        return self.output(mixed.flatten(2))
