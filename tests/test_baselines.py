@@ -157,6 +157,14 @@ def test_tiny_and_flat_data_fit_without_validation(rng, kind, scale, length):
 
 
 @pytest.mark.parametrize("kind", [Linear, Analog])
+def test_targets_that_no_long_window_reaches_are_still_learned(rng, kind):
+    x = noise(rng, 200, 6, 1)
+    y = np.where(np.arange(6)[:, None] == 0, x, np.nan)
+    model = kind().fit(pose(x, y, lookahead=0, context=4, held_out=20))
+    assert (model.smooth(x) - x).std() < 0.2
+
+
+@pytest.mark.parametrize("kind", [Linear, Analog])
 def test_the_search_ends_at_the_deadline(rng, kind):
     x = waves(rng, 10, 100)
     problem = pose(x, x, horizon=4)

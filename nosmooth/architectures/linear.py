@@ -21,7 +21,7 @@ from nosmooth.architectures.selection import (
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array
 
-ALPHAS = 10.0 ** np.arange(2, -11, -1)
+ALPHAS = 10.0 ** np.arange(2, -14, -1)
 MAX_CONTEXT = 512
 MAX_FEATURES = 1024
 MAX_WINDOWS = 2**15
@@ -98,7 +98,7 @@ class Linear(Architecture):
         x -= self.x_mean_
         self.variances_, self.directions_ = _principal_axes(x)
         if np.isnan(y).any():
-            whitened = x @ (self.directions_ / np.sqrt(self.variances_ + ALPHAS[-1]))
+            whitened = x @ (self.directions_ / np.sqrt(self.variances_ + 100 * ROUNDING))
             y = self.y_mean_ + _filled(y - self.y_mean_, whitened)
             self.y_mean_ = y.mean(axis=0)
         self.covariances_ = self.directions_.T @ (x.T @ y) / len(x)
@@ -130,7 +130,7 @@ class Linear(Architecture):
 
     def _shrunk(self, coordinates: Array, alpha: float) -> Array:
         excess = np.maximum(self._noise(coordinates) - self.quiet_level_, 0)
-        return coordinates / (self.variances_ + max(alpha, ROUNDING) + excess)
+        return coordinates / (self.variances_ + max(alpha, ALPHAS[-1]) + excess)
 
 
 def _principal_axes(x: Array) -> tuple[Array, Array]:

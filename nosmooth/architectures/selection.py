@@ -101,12 +101,8 @@ def best_fit(
 ) -> Fitted:
     """Fit the windows in turn, while there is time, and return the fit that validates best."""
     windows = [window for window in windows if len(window_starts(problem.train, window)[1])]
-    if not windows:
-        raise ValueError(
-            "No window of the training data has a measured target. Set a shorter context."
-        )
-    if len(windows) == 1:
-        return fit(windows[0])
+    if len(windows) <= 1:  # where targets are so sparse that no window has one, read one sample
+        return fit(windows[0] if windows else replace(problem, context=None).window(1))
     error_of = held_out_error(problem, windows[-1].context, rows)
     best, least = None, np.inf
     for window in windows:

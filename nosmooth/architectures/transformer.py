@@ -15,6 +15,7 @@ from nosmooth.training.options import Recipe
 
 WHOLE = 512  # a record of up to this many samples is read whole
 CROP = 256  # a longer one is read in windows of this many
+LIVE = 64  # with a lookahead each window answers for one sample, so it is kept short
 MAX_CONTEXT = 8192
 
 
@@ -63,6 +64,8 @@ class Transformer(NeuralArchitecture):
 
     def choose_window(self, problem: Problem) -> Window:
         context = longest_context(problem)
+        if problem.task.lookahead is not None:
+            context = min(context // 2, LIVE)
         window = problem.window(context if context <= WHOLE else CROP, block=problem.task.horizon)
         if window.context > MAX_CONTEXT:
             raise ValueError(

@@ -153,7 +153,7 @@ def small_data(trial: _Trial, task: str) -> None:
 
 
 def saving(trial: _Trial, task: str) -> None:
-    """`get_state` holds all that was learned, in types that a model file takes; pickle works too."""
+    """`get_state` holds all that was learned, in types that a model file takes. Pickle works."""
     estimator = trial.fitted(task)
     model, encoder = estimator.architecture_, Encoder()
     state = encoder.encode(model.get_state(), "state")

@@ -23,7 +23,7 @@ def system_checks(system: str | System) -> list[Check]:
 
 
 def declarations(system: System) -> None:
-    """A system has a positive step, a burn-in that is not negative, and a name for each variable."""
+    """A system has a positive step, a burn-in of zero or more, and a name for each variable."""
     require(system.dt > 0 and system.burn_in >= 0, f"dt={system.dt}, burn_in={system.burn_in}")
     names = system.channel_names
     require(len(set(names)) == len(names) == system.dimension, f"channel_names={names}")
