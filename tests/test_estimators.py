@@ -218,6 +218,13 @@ def test_the_context_fits_in_the_pasts_given(waves):
     assert model.score(y[:, :6], y[:, 6:]) > 0.99
 
 
+def test_a_rather_short_past_is_padded_aloud(waves, rolling):
+    past = waves(STEPS[:8])[1]
+    with pytest.warns(DataWarning, match="spans 8 samples .* reads 12"):
+        found = rolling.predict(past)
+    assert_array_equal(found, rolling.predict(np.pad(past, ((4, 0), (0, 0)), "edge")))
+
+
 def test_exogenous_channels_drive_the_forecast(driven):
     record, model = driven
     past, future = record[:750], record[750:780]
@@ -370,6 +377,12 @@ def test_other_units_get_one_warning_naming_the_channel(waves, rolling, change):
         rolling.predict(record.assign(v=change(record["v"])))
     assert len(caught) == 1
     assert "'u'" not in str(caught[0].message)
+
+
+def test_times_in_other_units_are_reported(waves, timed):
+    X = frames(waves, STEPS[:50], pd.Index(60 * STEPS[:50]))[0]
+    with pytest.warns(DataWarning, match="60 steps apart"):
+        timed.predict(X)
 
 
 @pytest.mark.parametrize(("gain", "message"), [(1.05, "leaves the training"), (0.9, "collapses")])

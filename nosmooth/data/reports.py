@@ -11,6 +11,7 @@ from nosmooth.data.channels import STRETCH, Channels
 from nosmooth.data.containers import Block
 from nosmooth.data.examples import Array
 from nosmooth.data.faults import extremes
+from nosmooth.data.times import usual_spacing
 
 SHOWN = 5  # findings spelled out in one warning
 
@@ -40,7 +41,9 @@ class Report:
     def note_oddities(
         self, values: Array, faulty: Array | None, block: Block, channels: Channels
     ) -> None:
-        """Record the channels whose `values` lie far from the training data or barely move."""
+        """Record times at another scale, and channels that are out of range or barely move."""
+        if len(block.steps) > 2 and not 1 / 200 < (spacing := usual_spacing(block.steps)) < 8:
+            self.oddities[None] = f"the samples of {block.label} are {spacing:.3g} steps apart"
         if faulty is not None:
             values = np.where(faulty, np.nan, values)
         low, high = extremes(values)

@@ -60,6 +60,10 @@ class Schedule(NamedTuple):
     stride: int | None = None
     start: int | None = None
 
+    def usual_start(self, n_origins: int) -> int:
+        """Return the rows before the first forecast, in a record with room for `n_origins`."""
+        return max(1, min(max(256, self.horizon), (n_origins + 1) // 2))
+
     def origins(self, outputs: Array, steps: Array) -> Array:
         """Mark the (trajectory, time) to forecast from."""
         measured = measured_rows(outputs)
@@ -67,7 +71,7 @@ class Schedule(NamedTuple):
         for trajectories, rows in pieces(measured, steps, gap_limit(None, steps)):
             # Rows before this one have a whole horizon after them.
             stop = int(np.searchsorted(steps, steps[rows.stop - 1] - self.horizon + 0.5))
-            usual = rows.start + min(max(256, self.horizon), (stop - rows.start + 1) // 2)
+            usual = rows.start + self.usual_start(stop - rows.start)
             origins = np.arange((self.start or usual) - 1, stop, self.stride or self.horizon)
             numbers = np.arange(len(chosen))[trajectories]
             chosen[numbers[:, None], origins[origins >= rows.start]] = True

@@ -98,8 +98,7 @@ class DynamicsEstimator(BaseEstimator, ABC):
         problem = fitting.pose(
             *(task, held, preparation, report, rng, clock.dt),
             context=context,
-            # A forecast from a past like those given must not need a longer one.
-            max_context=int(np.median(spans)) if task.horizon and parts[0].y else None,
+            max_context=self._usual_past(task, parts, int(np.median(spans))),
             seed=seed,
             options=self._options(device, started + budget - reserve),
         )
@@ -229,6 +228,10 @@ class DynamicsEstimator(BaseEstimator, ABC):
     def _model(self) -> Model:
         check_is_fitted(self)
         return self.model_
+
+    def _usual_past(self, task: Task, parts: list[Part], span: int) -> int | None:
+        """Return the samples that a prediction can count on, given the usual `span` of X."""
+        return None
 
     def _conform(self, schema: Schema, blocks: Iterable[Block]) -> list[Block]:
         return schema.conform(list(blocks), type(self).__name__)

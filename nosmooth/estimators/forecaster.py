@@ -254,12 +254,16 @@ batch_size, callbacks, checkpoint, device, random_state, verbose
 
     def _check_long_enough(self, xs: list[Block]) -> None:
         needed = min(self.architecture_.window_.context, self.model_.shortest)
-        for x in xs:
-            if (span := int(x.steps[-1] + 1.5)) < needed - 1:
-                raise ValueError(
-                    f"{x.label} is too short: it spans {span} samples at the training step, and a "
-                    f"forecast reads {needed}. Give a longer past, or fit with context={span}."
-                )
+        x = min(xs, key=lambda x: x.steps[-1])
+        if (span := int(x.steps[-1] + 1.5)) >= needed - 1:
+            return
+        message = (
+            f"{x.label} is too short: it spans {span} samples at the training step, and a forecast "
+            f"reads {needed}. Give a longer past, or fit with context={span}."
+        )
+        if span <= needed / 3:
+            raise ValueError(message)
+        warn(f"{message} It was padded with its first sample, which costs accuracy.", DataWarning)
 
     def _describe(self, X: Any, y: Any) -> tuple[Task, Clock, Schema, Schema, list[Part]]:
         xs = read(X, "X")
@@ -281,6 +285,13 @@ batch_size, callbacks, checkpoint, device, random_state, verbose
         y_schema = replace(schema, names=names, order=list(range(len(outputs))))
         task = Task("forecasting", len(schema.order), len(outputs), horizon)
         return task, clock, schema, y_schema, parts
+
+    def _usual_past(self, task: Task, parts: list[Part], span: int) -> int | None:
+        if parts[0].y is not None:
+            return span
+        if self.context != "auto":
+            return None
+        return max(16, backtest.Schedule(task.horizon).usual_start(span - task.horizon))
 
     def _pair(self, X: Any, y: Any) -> list[Part]:
         return self._pair_with(self._model.clock, self.model_.x, read(X, "X"), y)

@@ -31,7 +31,7 @@ class Starts(NamedTuple):
     past, future : float32 array
         What `Architecture.forecast` takes.
     n_missing : int array
-        The rows of each past that were filled in.
+        The rows of each past that were filled in or padded.
     truth : array or None
         What followed, in the caller's units, if it was asked for.
     """
@@ -76,7 +76,9 @@ def starts(
                 return array.reshape(*keep.shape, n_times, array.shape[2])[keep]
 
             # A short past is padded with its first sample.
-            before = np.maximum(now + np.arange(1 - context, 1), steps[rows.start]).ravel()
+            wanted = now + np.arange(1 - context, 1)
+            before = np.maximum(wanted, steps[rows.start]).ravel()
+            padded = (wanted < steps[rows.start] - 0.5).sum(axis=1)
             reach = np.repeat(batch, context)
             past, gaps = resample(
                 record[:, rows], steps[rows], before, kernels, reach=reach, max_gap=limit
@@ -92,7 +94,7 @@ def starts(
                 rows.start + batch[origin],
                 preparation.readable(cut(past)),
                 future,
-                (cut(gaps) >= 0.75).any(axis=2).sum(axis=1),
+                (cut(gaps) >= 0.75).any(axis=2).sum(axis=1) + padded[origin],
                 cut(preparation.targets(record[:, :, :n_outputs], steps, after))
                 if horizon
                 else None,
