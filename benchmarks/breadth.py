@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.experiments import DEFAULT, caught_warnings, timed
+from benchmarks.calls import caught_warnings, prediction, shorten_context, timed
+from benchmarks.experiments import DEFAULT
 from benchmarks.recordings import forecast_windows
 from benchmarks.store import Store, Values
 from nosmooth import Forecaster, SmoothingRegressor, registry
@@ -55,17 +56,18 @@ def run_system(
 
 def _smooth(train: Array, test: Array, **parameters: Any) -> Values:
     seconds, model = timed(SmoothingRegressor(**parameters).fit, train[..., :1], train[..., 1:])
-    y_pred = model.predict(test[..., :1])
+    y_pred = prediction(model, test[..., :1], test[..., 1:].shape)
     error = normalized_rmse(test[..., 1:], y_pred, train[..., 1:])
     return {"error": error, "diverged": _diverged(y_pred, train[..., 1:]), "fit_seconds": seconds}
 
 
 def _forecast(train: Array, test: Array, **parameters: Any) -> Values:
     train, test = train[..., :1], test[..., :1]
-    seconds, model = timed(Forecaster(horizon=HORIZON, **parameters).fit, train)
+    model = Forecaster(horizon=HORIZON, **parameters)
+    seconds = timed(model.fit, train)[0] + shorten_context(model, train, PAST)
     past, future = forecast_windows(list(test), PAST, HORIZON, stride=HORIZON)
-    error = normalized_rmse(future, model.predict(past), train)
-    rollout = model.predict(test[:, :PAST], horizon=ROLLOUT)
+    error = normalized_rmse(future, prediction(model, past, future.shape), train)
+    rollout = prediction(model, test[:, :PAST], (len(test), ROLLOUT, 1), horizon=ROLLOUT)
     return {"error": error, "diverged": _diverged(rollout, train), "fit_seconds": seconds}
 
 

@@ -1,10 +1,7 @@
 """Fit one model on one experiment, and judge it on fresh trajectories."""
 
-import time
 import uuid
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import nosmooth
+from benchmarks.calls import caught_warnings, prediction, timed
 from benchmarks.composition import HORIZONS, ROLLOUTS, judge_rollouts
 from benchmarks.simulated import Data, add_noise
 from benchmarks.store import Store, Values, cache_folder
@@ -102,7 +100,7 @@ class Run:
         (X_train, y_train), (X, y) = self.training_set, self.test_set
         with caught_warnings() as messages:
             fit_seconds, _ = timed(model.fit, X_train, y_train)
-            predict_seconds, y_pred = timed(model.predict, X)
+            predict_seconds, y_pred = timed(prediction, model, X, y.shape)
         values = summarize(self.errors(y, y_pred))
         if self.data.forecasts:
             constant = self.errors(y, np.broadcast_to(X[:, -1:], y.shape)).mean()
@@ -132,7 +130,7 @@ def predict_noise(run: Run) -> Values:
     X, y = run.test_set
     deviation = np.nanstd(run.training_set[0][:500], axis=(0, 1), dtype=float)
     noisy = add_noise(X, PREDICT_NOISE * deviation, run.data.random_state("test") + 2)
-    return summarize(run.errors(y, run.model.predict(noisy)))
+    return summarize(run.errors(y, prediction(run.model, noisy, y.shape)))
 
 
 def composition(run: Run, rollouts: int, horizons: int) -> Values:
@@ -146,7 +144,7 @@ def roll_out(run: Run, rollouts: int, horizons: int) -> tuple[Array, Array]:
     """Return true continuations of fresh trajectories, and the forecaster's."""
     steps = horizons * run.training_set[1].shape[1]
     past, future = run.data.draw("rollout", rollouts, horizon=steps)
-    return future, run.model.predict(past, horizon=steps)
+    return future, prediction(run.model, past, future.shape, horizon=steps)
 
 
 def check_stability(run: Run, quick: bool = False) -> None:
@@ -155,23 +153,6 @@ def check_stability(run: Run, quick: bool = False) -> None:
     if run.data.forecasts:
         rollouts, horizons = (4, 10) if quick else (ROLLOUTS, HORIZONS[run.data.experiment])
         run.check("composition", composition, rollouts=rollouts, horizons=horizons)
-
-
-def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-    """Return the wall seconds that a call takes, and its result."""
-    started = time.perf_counter()
-    result = function(*arguments)
-    return time.perf_counter() - started, result
-
-
-@contextmanager
-def caught_warnings() -> Iterator[list[str]]:
-    """Collect the warnings meant for a user, which are part of a result."""
-    messages: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        yield messages
-    messages.extend(dict.fromkeys(str(w.message) for w in caught))
 
 
 def _model_path(name: str) -> Path:

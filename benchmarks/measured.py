@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks import recordings
+from benchmarks.calls import caught_warnings, shorten_context, timed
 from benchmarks.delay_windows import DelayRegressor
-from benchmarks.experiments import caught_warnings, timed
 from benchmarks.store import Store, Values
 from nosmooth import Forecaster, SmoothingRegressor
 from nosmooth.data import as_arrays
@@ -43,7 +43,7 @@ def _judge(model: Any, split: recordings.Split) -> Values:
     with caught_warnings() as messages:
         fit_seconds, _ = timed(model.fit, split.X_train, split.y_train)
         if isinstance(model, Forecaster):
-            fit_seconds += _shorten_context(model, split.X_train, split.X_test.shape[1])
+            fit_seconds += shorten_context(model, split.X_train, split.X_test.shape[1])
         y_pred = model.predict(split.X_test)
         values = {
             "error": split.error(y_pred),
@@ -61,7 +61,7 @@ def _judge_with_known_drive(model: Forecaster, folder: Path) -> Values:
     past, later = np.split(test, [recordings.SILVERBOX_TRANSIENT])
     with caught_warnings() as messages:
         fit_seconds, _ = timed(model.fit, train)
-        fit_seconds += _shorten_context(model, train, len(past))
+        fit_seconds += shorten_context(model, train, len(past))
         backtest = model.evaluate(test)
         request = {"horizon": len(later), "future": later[:, :1]}
         free_run = model.predict(past, **request)
@@ -75,14 +75,6 @@ def _judge_with_known_drive(model: Forecaster, folder: Path) -> Values:
         "fit_seconds": fit_seconds,
         "warnings": messages,
     }
-
-
-def _shorten_context(model: Forecaster, X_train: Any, samples: int) -> float:
-    """Fit again if the model chose to read more `samples` than the protocol gives a forecast."""
-    if model.architecture_.window_.context <= samples:
-        return 0.0
-    print(f"  It reads {model.architecture_.window_.context} samples: fitting with {samples}.")
-    return timed(model.set_params(context=samples).fit, X_train)[0]
 
 
 def _coverage(*truth_and_bounds: Any) -> float:

@@ -77,7 +77,7 @@ TASKS: dict[str, Callable[[Path], Split]] = {
 
 def silverbox(folder: Path) -> tuple[Array, Array]:
     """Return the training and test rows of V1 and V2."""
-    volts = pd.read_csv(folder / "silverbox.csv", usecols=["V1", "V2"]).to_numpy()
+    volts = pd.read_csv(folder / "silverbox.csv", usecols=["V1", "V2"]).to_numpy(float)
     return volts[SILVERBOX_TRAIN].copy(), volts[SILVERBOX_TEST].copy()
 
 

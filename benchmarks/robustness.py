@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.experiments import Run, caught_warnings, predict_noise
+from benchmarks.calls import caught_warnings
+from benchmarks.experiments import Run, predict_noise
 from benchmarks.simulated import add_noise, lose
 from benchmarks.store import Store, Values
 from nosmooth import Forecaster, SmoothingRegressor
