@@ -25,9 +25,9 @@ def run(
 ) -> list[tuple[Any, ...]]:
     """Fit, test on fresh trajectories, save `picture`, and return the rows under `HEADER`."""
     figure = Figure(figsize=(11, 8), layout="constrained")
-    panels = figure.subfigures(len(TASKS), height_ratios=[1.6, 1])
+    figure.subfigures(len(TASKS), height_ratios=[1.6, 1])
     columns = []
-    for (name, (kind, title)), panel in zip(TASKS.items(), panels, strict=True):
+    for (name, (kind, title)), panel in zip(TASKS.items(), figure.subfigs, strict=True):
         report(f"{title}. Simulating {n_trajectories:,} trajectories, and as many to test on.")
         X, y = make_experiment(name, 2 * n_trajectories, random_state=seed, as_xarray=True)
         train, test = slice(n_trajectories), slice(n_trajectories, None)

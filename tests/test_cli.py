@@ -22,7 +22,7 @@ WAVES = pd.DataFrame(
     {"x": np.sin(PHASE), "y": 3 * np.cos(PHASE) + 10},
     pd.date_range("2024-01-01", periods=1000, freq="min", name="stamp"),
 )
-FIT = "fit data.csv --observed x --hidden y -a linear -o model"
+FIT = "fit data.csv --observed x --hidden y --context 16 -a linear -o model"
 
 
 @pytest.fixture(autouse=True)

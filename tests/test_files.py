@@ -70,12 +70,19 @@ def test_every_spelling_gives_the_clean_values(saved, spelling):
         ("0.5,1.5\n2.5,3.5\n", ["0", "1"]),
         ("0,1\n0.5,1.5\n2.5,3.5\n", ["0", "1"]),
         (",0,1\n0,0.5,1.5\n1,2.5,3.5\n", ["0", "1"]),
+        ("%RH,T\n0.5,1.5\n2.5,3.5\n", ["%RH", "T"]),
+        ("#,b\n0.5,1.5\n2.5,3.5\n", ["#", "b"]),
+        ("% a b\n0.5 1.5\n2.5 3.5\n", ["a", "b"]),
         ("p,T\n0.5,1.5\n2.5,3.5\n", ["p", "T"]),
         ("a,b,note\n0.5,1.5,fine\n2.5,3.5,\n", ["a", "b"]),
     ],
 )
 def test_a_file_without_times_counts_steps(saved, content, names):
     assert_frame_equal(read(saved(content)), pd.DataFrame([[0.5, 1.5], [2.5, 3.5]], columns=names))
+
+
+def test_numbers_near_a_year_are_no_dates(saved):
+    assert read(saved("a\n2024.1\n2024.25\n"))["a"].to_dict() == {0: 2024.1, 1: 2024.25}
 
 
 def test_whole_number_times_are_times(saved):

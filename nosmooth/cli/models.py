@@ -45,6 +45,7 @@ task = options.together(
         "--test-size",
         type=click.FloatRange(0, 1, max_open=True),
         default=0.2,
+        metavar="SHARE",
         help="The share at the end to hold out and report on.",
     ),
     device,

@@ -11,7 +11,7 @@ import click
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 COUNT = click.IntRange(min=1)
-POSITIVE = click.FloatRange(min=0, min_open=True, max=1e15)
+POSITIVE = click.FloatRange(min=0, min_open=True)
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 # The errors that the library raises on purpose, with a message for its user:
@@ -68,7 +68,7 @@ def together(*options: Callable[..., Any]) -> Callable[..., Any]:
 
 
 seed = click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes everything random."
+    "--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Fixes everything random."
 )
 
 reading = together(

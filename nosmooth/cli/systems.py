@@ -27,7 +27,7 @@ parameters = click.option(
 @click.option("--burn-in", type=click.FloatRange(min=0), help="The time to discard first.")
 @click.option(
     "--noise",
-    type=click.FloatRange(0, 1e15),
+    type=click.FloatRange(min=0),
     default=0.0,
     help="The deviation of Gaussian noise on each value.",
 )

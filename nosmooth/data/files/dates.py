@@ -6,7 +6,7 @@ from nosmooth.data.files.numbers import refuse
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 SHORT_DATE = r"\d{1,2}[./-]\s?\d{1,2}[./-]\s?(\d{4}|\d\d)\b"
-LONG_DATE = r"\d{4}[./-]\d{1,2}([./-]\d{1,2}|$)|\d{8}[T ]\d"
+LONG_DATE = r"\d{4}[./-]\d{1,2}[./-]\d{1,2}|\d{4}[/-]\d{1,2}$|\d{8}[T ]\d"
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 NAMED_DATE = rf"(?i)(.*{MONTH}.*\d{{4}}|\d{{1,2}}[ -]{MONTH}[ -]\d\d\b)"
 COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?"
@@ -20,7 +20,7 @@ def are_dates(cells: pd.Series) -> bool:
     if cells.dtype.kind in "Mmfiub":
         return cells.dtype.kind in "Mm"
     text = cells.head(100).astype("string[pyarrow]").dropna()
-    forms = (SHORT_DATE, LONG_DATE + "[^.]", NAMED_DATE, r"\d+:\d\d", r"\d+ days?")
+    forms = (SHORT_DATE, LONG_DATE, NAMED_DATE, r"\d+:\d\d", r"\d+ days?")
     return any(2 * text.str.match(f"({form})").sum() > len(text) for form in forms)
 
 

@@ -42,7 +42,7 @@ def are_numbers(cells: pd.Series) -> bool:
 def refuse(cells: pd.Series, fault: str) -> None:
     """Raise an error that names the row, column and value of the first of `cells`, if any."""
     if len(cells):
-        others = f" The same goes for {len(cells) - 1} more rows." if len(cells) > 1 else ""
+        others = f" The same goes for {len(cells) - 1} more." if len(cells) > 1 else ""
         value = "" if pd.isna(cells.iloc[0]) else str(cells.iloc[0])[:60]
         raise ValueError(f"row {cells.index[0]}, column {cells.name!r}: {value!r} {fault}.{others}")
 

@@ -117,7 +117,7 @@ def _from_numpy(path: Path, layout: Layout) -> Data:
     time = layout.time or next(filter(is_time, arrays), "time")
     times = {time: arrays.pop(time)} if time in arrays else {}
     length = len(times[time]) if times else None
-    variables = {}
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
     for name, array in arrays.items():
         if array.ndim == 2 and length not in (None, len(array)):
             variables[name] = ((AXES[0], time), array)

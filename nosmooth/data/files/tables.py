@@ -143,9 +143,9 @@ def check_order(times: pd.Series, cells: pd.Series, keys: pd.Series | None = Non
         row = wrong.idxmax()
         earlier = int(times.index.to_series().groupby(groups).shift()[row])
         fault = "repeats" if times[row] == before[row] else "comes before"
-        several = "; set the option trajectory if it holds several records" if keys is None else ""
         refuse(
             cells[[row]],
-            f"{fault} the time {str(cells[earlier])!r} of row {earlier}. Sort the file by time, "
-            f"with no time twice{several}",
+            f"{fault} the time {str(cells[earlier])!r} of row {earlier}. Sort the rows, with no "
+            "time twice; add the date if a clock passes midnight; set the option trajectory if "
+            "the file holds several records; or set the option time if this is not the time",
         )

@@ -18,6 +18,7 @@ SEPARATORS = "\t;|, "  # a comma is also a decimal mark and a space is also padd
 SAMPLE_ROWS = 1000
 BYTES_PER_CHARACTER = 20  # while every cell is a Python string
 VALUE = re.compile(r"[-+−]?[.,]?\d[\d.,:/+\-−'’\sTZeEdD]*")  # a number, date or clock time
+COMMENT = re.compile(r"^\s*(#(?![A-Z/0]+[!?]|N/A|\d+$)#*|%+(?!\w)|//)\s*")  # but not #DIV/0!
 
 Row = tuple[int, list[str]]
 
@@ -55,7 +56,7 @@ def read_cells(
 
 def _split(lines: list[str], separator: str) -> Iterator[Row]:
     if separator == " ":
-        lines = [" ".join(line.split()) for line in lines]
+        lines = [" ".join(COMMENT.sub("#", line).split()) for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
     number = 1
     try:
@@ -137,16 +138,13 @@ def _is_footer(cells: list[str], names: list[str]) -> bool:
 
 
 def _is_comment(cell: str) -> bool:
-    return cell.lstrip().startswith(("#", "%", "//")) and not re.match(
-        r"#[A-Z/0]+[!?A]|#\d+$", cell
-    )
+    return bool(COMMENT.match(cell))
 
 
 def _uncomment(cells: list[str]) -> list[str]:
     if not cells or not _is_comment(cells[0]):
         return cells
-    first = cells[0].lstrip("#%/ ")
-    return [first, *cells[1:]] if first else cells[1:]
+    return [COMMENT.sub("", cells[0]) or cells[0], *cells[1:]]
 
 
 def _is_value(cell: str) -> bool:
