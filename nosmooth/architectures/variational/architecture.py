@@ -4,23 +4,31 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import torch
 from sklearn.base import clone
+from sklearn.utils import check_scalar
 
 from nosmooth import registry
 from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.problem import Problem
 from nosmooth.architectures.variational.assimilation import EXACT, NOISE_ORDER, Field, defects
-from nosmooth.architectures.variational.fields import LearnedField, SystemField, learn_field
+from nosmooth.architectures.variational.fields import (
+    QUADRATURE,
+    LearnedField,
+    SystemField,
+    learn_field,
+)
 from nosmooth.architectures.variational.refinement import Refinement
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array
 
 CONTEXT = 256
 MAX_CHANNELS = 64  # the regression costs their fourth power
+MAX_WIDTH = 4096
 RUN = 16  # consecutive whole states that the dynamics are learned from
 RUN_VALUES = 2**22
 MODEL_VARIANCE_FACTORS = (1, 1e-2, 1e-4, 1e2)  # noise in the training data inflates the defects
@@ -88,6 +96,7 @@ class Variational(Architecture):
                 "'variational' refines whole records, so it can neither forecast nor honour a "
                 "lookahead. Use it in SmoothingRegressor(lookahead=None), or choose another."
             )
+        check_scalar(self.width, "width", Integral, min_val=0, max_val=MAX_WIDTH)
         self.task_, self.window_ = problem.task, problem.window(CONTEXT)
         self.refines_, self.held_out_errors_ = False, {}
         self._device = problem.options.device
@@ -136,6 +145,7 @@ class Variational(Architecture):
         """Check how the channels map to the system, and return a `SystemField`'s arrays."""
         units, task, system = problem.units, problem.task, self.system_
         assert system is not None
+        system.program()  # refuses, before any training, a system that can only be simulated
         size = task.n_observed + task.n_outputs
         variables = np.asarray(range(size) if self.variables is None else self.variables)
         if len(variables) != size or sorted(variables) != list(range(system.dimension)):
@@ -174,8 +184,11 @@ class Variational(Architecture):
         starts = starts[gaps[starts + RUN] == gaps[starts]]
         if not len(starts):
             return None
-        count = min(RUN_VALUES // (RUN * size), len(starts) // 4 + 1)
-        x, y = problem.train.windows(rng.choice(starts, count, replace=False), RUN)
+        # Runs whose steps adjoin are kept together, since the noise in adjacent steps cancels.
+        starts = starts[:: RUN - len(QUADRATURE)]
+        rank = rng.permutation(len(starts))[np.arange(len(starts)) // 16]
+        chosen = starts[rank.argsort(kind="stable")[: RUN_VALUES // (RUN * size)]]
+        x, y = problem.train.windows(chosen, RUN)
         return torch.as_tensor(np.concatenate([x, y], axis=2, dtype=float), device=self._device)
 
     def _candidates(
@@ -183,7 +196,7 @@ class Variational(Architecture):
     ) -> Iterator[tuple[dict[str, Array], Array]]:
         """Yield fields with model variances, the simplest and likeliest first."""
         for arrays in fields:
-            defect = defects(self._field(arrays), runs[:128], slice(0))[0]
+            defect = defects(self._field(arrays), runs[:: len(runs) // 128 + 1], slice(0))[0]
             variance = defect.square().mean((0, 1)).cpu().numpy() + 1e-14  # float32's rounding
             for factor in MODEL_VARIANCE_FACTORS:
                 yield arrays, factor * variance

@@ -54,7 +54,7 @@ def assimilate(
     variance: Tensor,
     model_variance: Tensor,
     free: slice,
-    tolerance: float,
+    tolerance: float = 1e-3,  # the error after such a step is about its square
 ) -> tuple[Tensor, Tensor]:
     """Find the trajectories that best agree with both `start` and the field.
 

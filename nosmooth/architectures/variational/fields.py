@@ -40,7 +40,7 @@ class LearnedField:
             units = torch.addmm(self.shift, rows, self.projection.T).tanh_()
             slope += units @ self.readout.T
             outer = self.readout.T[:, :, None] * self.projection[:, None]
-            jacobian += torch.tensordot(1 - units.square_(), outer, dims=1)
+            jacobian = jacobian + torch.tensordot(1 - units**2, outer, dims=1)
         return slope.view(states.shape), jacobian.view(*states.shape, size)
 
 

@@ -13,7 +13,6 @@ from nosmooth.data import Array
 # A first guess's errors are smooth in time and share the observations' noise, so that each of its
 # samples says far less than its variance suggests.
 GUESS_INFLATION = 300
-TOLERANCE = 3e-2  # of the first guess's error
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,6 @@ class Refinement:
                     variance=variance[rows],
                     model_variance=model_variance[rows],
                     free=free,
-                    tolerance=TOLERANCE * self.guess_variance.mean() ** 0.5,
                 )
         return states[:, :, n_observed:].float().cpu().numpy(), misfit.cpu().numpy()
 
