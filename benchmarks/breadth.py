@@ -24,9 +24,7 @@ TUNED_ON = {"dysts:Lorenz", "dysts:Lorenz96", "dysts:KuramotoSivashinsky"}
 
 def draw_systems(count: int) -> list[str]:
     """Return the first `count` of the plugin's systems in one fixed random order."""
-    names = sorted({n for n in registry.systems.names() if n.startswith("dysts:")} - TUNED_ON)
-    if not names:
-        raise LookupError("No dysts system is registered: pip install ./plugins/nosmooth-dysts")
+    names = sorted(set(registry.systems.members("dysts")) - TUNED_ON)
     return np.random.default_rng(0).permutation(names)[:count].tolist()
 
 

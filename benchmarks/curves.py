@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from benchmarks.experiments import DEFAULT
 from benchmarks.markdown import budget_of
@@ -65,6 +66,9 @@ def _draw(
                 (legend[line],) = panel.plot(*means.T, marker="osD^vPX"[i % 7], color=f"C{i}")
         legend["paper (GPU-hours)"] = panel.axhline(EXPERIMENTS[name].paper_error, c="0.4", ls=":")
         panel.set(title=name, xlabel=unit, ylabel="mean relative L2 error")
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(LogLocator(subs=(1, 3), numticks=20))
+            axis.set(major_formatter="{x:g}", minor_formatter="")
         panel.spines[["top", "right"]].set_visible(False)
     figure.legend(legend.values(), legend, loc="outside right upper", frameon=False)
     figure.savefig(path, dpi=110)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
-import numpy as np
 
 from benchmarks.composition import HORIZONS
 from benchmarks.experiments import Run, roll_out
@@ -32,10 +31,7 @@ def draw_figures(run: Run, folder: Path, quick: bool) -> None:
     """Save the paper's figures for one experiment."""
     name, (X, y) = run.data.experiment, run.test_set
     figure, display = FIGURES[name]
-    y_pred = run.model.predict(X)
-    ranked = np.argsort(run.errors(y, y_pred))
-    shown = ranked[[len(ranked) // 2, -1]]
-    drawn = display.from_predictions(y[shown], y_pred[shown], reference=run.training_set[1][:500])
+    drawn = display.from_predictions(y, run.model.predict(X), reference=run.training_set[1])
     _save(drawn, run, folder, figure)
     if run.data.forecasts:
         true, pred = roll_out(run, ROLLOUTS, 10 if quick else HORIZONS[name])

@@ -134,7 +134,9 @@ def _peers(fits: list[Row], others: list[Row]) -> str:
             error, seconds = (_mean(groups["fno"], value) for value in ("mean", "fit_seconds"))
             alike = where(ours, cores=groups["fno"][0]["cores"])
             first = min((fit["fit_seconds"] for fit in alike if fit["mean"] <= error), default=0)
-            sooner = f"{first:.0f} s against {seconds:.0f} s" if first else "not in a stored run"
+            sooner = (
+                f"{number(first)} s against {number(seconds)} s" if first else "not in a stored run"
+            )
         rows.append([name, *cells, sooner])
     return table(["experiment", *peers.PEERS, "nosmooth reaches fno's error"], rows)
 
