@@ -1,6 +1,6 @@
 """Where on the attractor the rank condition holds for the paper's observations, and how well.
 
-    python benchmarks/observability.py [--states 2000]
+    python benchmarks/observability.py [--states 1000]
 
 The paper leaves this open for Lorenz-96 and Kuramoto–Sivashinsky, in item 1 of its section 5.
 Kuramoto–Sivashinsky gets a twentieth of the states.
@@ -26,23 +26,20 @@ def survey(label: str, system: object, observed: object, states: np.ndarray) -> 
         print("|", " | ".join(map(str, cells + [f"{q:.1e}" for q in quantiles])), "|", flush=True)
 
 
-def singular_set(name: str, states: np.ndarray) -> None:
-    """Print the order-1 verdict where observed neighbours of the hidden variables vanish."""
-    experiment = EXPERIMENTS[name]
-    for zeros in ([20], [38], [38, 1], [20, 22], [20, 22, 23]):
-        moved = states.copy()
-        moved[:, zeros] = 0
-        result = rank_condition(experiment.system, experiment.observed, moved)
-        where = ", ".join(f"u{i + 1}" for i in zeros)
-        print(
-            f"{name}, {where} = 0: satisfied at {result.satisfied.mean():.0%} of states,", end=" "
-        )
-        print(f"at orders {np.unique(result.order).tolist()}")
+def singular_sets(states: np.ndarray) -> None:
+    """Move states onto sets where order 1 must fail for Lorenz-96, and print what suffices."""
+    smoothing, forecasting = states.copy(), states.copy()
+    smoothing[:, 19], smoothing[:, 23] = 0, states[:, 20]  # u20 = 0 and u24 = u21
+    forecasting[:, [1, 4]], forecasting[:, 5] = 0, states[:, 2]  # u2 = u5 = 0 and u6 = u3
+    for name, moved in (("lorenz96-smoothing", smoothing), ("lorenz96-forecasting", forecasting)):
+        result = rank_condition("lorenz96", EXPERIMENTS[name].observed, moved)
+        orders = np.unique(result.order).tolist()
+        print(f"{name}, singular set: {result.satisfied.sum()} of {len(moved)}, orders {orders}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--states", type=int, default=2000)
+    parser.add_argument("--states", type=int, default=1000)
     count = parser.parse_args().states
     few = max(2, count // 20)
     lorenz96 = simulate("lorenz96", count, 1, random_state=0)[:, 0]
@@ -56,7 +53,7 @@ def main() -> None:
             survey(name, experiment.system, experiment.observed, states)
     survey("Lorenz-96, u1 alone", "lorenz96", 0, lorenz96[:few])
 
-    singular_set("lorenz96-smoothing", lorenz96[:few])
+    singular_sets(lorenz96[:few])
     for name in ("ks-smoothing", "ks-forecasting"):
         rest = rank_condition(EXPERIMENTS[name].system, EXPERIMENTS[name].observed, 0 * ks[0], 5)
         print(f"{name}, u = 0, order 5: {rest.verdict}, rank {rest.rank}")

@@ -9,6 +9,7 @@ attractor. The error is the median relative L2 distance from scipy's DOP853 at a
 
 import argparse
 import time
+from bisect import bisect
 from collections.abc import Callable
 
 import numpy as np
@@ -47,9 +48,10 @@ def timed(work: Callable[[], np.ndarray], clock: Callable[[], float]) -> tuple[n
     return result, clock() - start
 
 
-def compare(name: str, n_trajectories: int, n_jobs: int, clock: Callable[[], float]) -> str:
+def compare(name: str, n_trajectories: int, n_jobs: int, share: float) -> str:
+    clock = time.process_time if n_jobs == 1 else time.perf_counter
     experiment, field = EXPERIMENTS[f"{name}-smoothing"], FIELDS[name]
-    system, n_samples = experiment.system, experiment.n_samples
+    system, n_samples = experiment.system, round(share * experiment.n_samples)
     times = experiment.dt * np.arange(n_samples)
     simulate(system, 2, 2, burn_in=0, random_state=0)  # compiles
     starts, burn_in = timed(
@@ -76,9 +78,9 @@ def compare(name: str, n_trajectories: int, n_jobs: int, clock: Callable[[], flo
     paths, ours = timed(
         lambda: simulate(system, n_samples=n_samples, initial_states=starts, n_jobs=n_jobs), clock
     )
-    for tolerance in np.logspace(-9, -13, 9):
-        if error(dopri5(checked, tolerance)) <= 2 * error(paths):
-            break
+    tolerances = np.logspace(-6, -13, 15)
+    first = bisect(tolerances, False, key=lambda t: error(dopri5(checked, t)) <= 2 * error(paths))
+    tolerance = tolerances[min(first, len(tolerances) - 1)]
     peer_paths, peer = timed(lambda: dopri5(starts, tolerance), clock)
     return (
         f"| {name} | {burn_in:.2f} | {ours:.3f} | {error(paths):.0e} | {peer:.2f} "
@@ -91,13 +93,13 @@ def main() -> None:
     parser.add_argument("systems", nargs="*", default=list(FIELDS), help=", ".join(FIELDS))
     parser.add_argument("--trajectories", type=int, default=512)
     parser.add_argument("--jobs", type=int, default=2, help="cores for each side")
+    parser.add_argument("--share", type=float, default=1, help="of a window, for a rehearsal")
     options = parser.parse_args()
     torch.set_num_threads(options.jobs)
-    clock = time.process_time if options.jobs == 1 else time.perf_counter
     print("| system | burn-in, s | window, s | error | dopri5, s | error | tolerance | ratio |")
     print("|---" * 8 + "|")
     for name in options.systems:
-        print(compare(name, options.trajectories, options.jobs, clock), flush=True)
+        print(compare(name, options.trajectories, options.jobs, options.share), flush=True)
 
 
 if __name__ == "__main__":

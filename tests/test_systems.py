@@ -156,6 +156,15 @@ def test_opaque_code_is_simulated_and_not_differentiated():
             system.vector_field(torch.zeros(2))
 
 
+def test_a_large_system_is_simulated_uncompiled():
+    start = np.random.default_rng(0).normal(size=40)
+    small, large = (
+        simulate(Lorenz96(dimension=40 * n), 1, 5, initial_states=np.tile(start, n))
+        for n in (1, 25)
+    )
+    np.testing.assert_allclose(large[..., :40], small, atol=1e-9)
+
+
 def test_an_error_in_opaque_code_reaches_the_caller():
     with pytest.raises(ValueError, match="math domain"):
         simulate(ODE(lambda u: [-1 - math.sqrt(u[0])], 1), initial_states=[1.0])

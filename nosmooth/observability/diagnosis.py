@@ -110,7 +110,7 @@ def judge(examples: Examples, generator: np.random.Generator) -> tuple[Array, Ar
     """Return the variance explained and the verdict, for each channel of `examples.y`."""
     x, y = examples.x, examples.y
     measured = ~np.isnan(y)
-    is_complete = measured.all(axis=1)
+    is_complete = np.asarray(measured.all(axis=1))
     if is_complete.sum() < min(measured.sum(axis=0).max() / 2, MOST_TRAINING_ROWS):
         # The channels are seldom measured together, so they need different rows.
         halves = [judge(replace(examples, y=half), generator) for half in np.array_split(y, 2, 1)]

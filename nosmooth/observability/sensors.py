@@ -115,7 +115,7 @@ def _from_data(examples: Examples, sensors: list[int], targets: list[int], seed:
 def _from_equations(system: System, sensors: list[int], states: Array) -> dict:
     try:
         result = rank_condition(system, sensors, states[:N_STATES, 0])
-    except OpaqueSystemError:
+    except (OpaqueSystemError, MemoryError):  # the score needs neither
         return {}
     is_unknown = np.all(result.verdict == UNDETERMINED)
     return {

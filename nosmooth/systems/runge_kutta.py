@@ -6,6 +6,7 @@ Each lane picks its own steps, so a trajectory does not depend on its neighbours
 
 import ctypes
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +19,8 @@ from nosmooth.systems.base import System
 from nosmooth.systems.tracing import OpaqueSystemError, Program
 
 LANES = 16
-MAX_STEPS = 1_000_000
+MAX_STEPS = 1_000_000  # between two samples
+MAX_OPERATIONS = 2000  # a longer program takes too long to compile, and suits NumPy's arrays
 STAGES = DOP853.n_stages
 # A row for each stage, then one for the solution and one for its error.
 _WEIGHTS = np.vstack([DOP853.A, DOP853.B, DOP853.E5[:STAGES]])
@@ -30,11 +32,10 @@ class RungeKutta:
 
     def __init__(self, system: System) -> None:
         self.system = system
-        self.program: Program | None
-        try:
-            self.program = system.program()
-        except OpaqueSystemError:
-            self.program = None
+        self.program: Program | None = None
+        with suppress(OpaqueSystemError):
+            program = system.program()
+            self.program = program if len(program.steps) <= MAX_OPERATIONS else None
 
     def solve(self, states: Array, dt: float, n_samples: int, tolerance: float) -> Array:
         """Return (trajectory, sample, variable) from `states` on; NaN once a trajectory fails."""
@@ -71,11 +72,12 @@ def _source(program: Program, lanes: int) -> str:
     return "\n".join(
         [
             "def field(source, target):",
-            f"  state, slope = carray(source, {size}, 'f8'), carray(target, {size}, 'f8')",
+            f"  state = carray(source, {size}, np.float64)",
+            f"  slope = carray(target, {size}, np.float64)",
             f"  for lane in range({lanes}):",
             *(f"    {line}" for line in lines),
         ]
-    ).replace("'f8'", "np.float64")
+    )
 
 
 @lru_cache(maxsize=256)
