@@ -82,11 +82,10 @@ class Analog(Architecture):
         problem = thinned(problem, int(share * self.max_analogs), windows[-1])
         self.targets_, self.mean_ = problem.train.y.copy(), measured_mean(problem.train.y)
 
-        def index(window: Window) -> Self:
+        def index(window: Window) -> Architecture:
             return copy(self)._index(problem.train, window, rng)._choose_weighting(problem, rng)
 
-        vars(self).update(vars(best_fit(problem, windows, index, rows=4096)))
-        return self
+        return self.set_state(best_fit(problem, windows, index, rows=4096).get_state())
 
     def predict(self, x: Array) -> Array:
         values = self.n_neighbors_ * self.window_.block * self.task_.n_outputs

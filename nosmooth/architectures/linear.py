@@ -103,7 +103,7 @@ class Linear(Architecture):
             self.y_mean_ = y.mean(axis=0)
         self.covariances_ = self.directions_.T @ (x.T @ y) / len(x)
 
-        self.n_quiet_ = int(min(np.sum(self.variances_ < QUIET), len(self.variances_) // 2))
+        self.n_quiet_ = min(int(np.sum(self.variances_ < QUIET)), len(self.variances_) // 2)
         self.quiet_level_ = 2 * float(self._noise(x @ self.directions_[:, : self.n_quiet_]).max())
         self.alpha_ = self._choose_alpha(problem, rng) if self.alpha is None else self.alpha
         return self

@@ -61,7 +61,7 @@ class _Trial:
         return x[:, :length], y[:, :length]
 
     def estimator(self, task: str, **settings: Any) -> Any:
-        kind = nosmooth.SmoothingRegressor if task == "smoothing" else nosmooth.Forecaster
+        kind: Any = nosmooth.SmoothingRegressor if task == "smoothing" else nosmooth.Forecaster
         shared = {"max_steps": self.max_steps, "batch_size": BATCH_SIZE, "device": "cpu"}
         return kind(architecture=self.architecture, dt=DT, random_state=0, **shared, **settings)
 
