@@ -7,6 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+import nosmooth.training.loop  # noqa: F401  (now, and not within the first fit's max_time)
 from nosmooth import Forecaster, SmoothingRegressor
 from nosmooth.data.files import replacing
 from nosmooth.datasets import EXPERIMENTS, make_experiment
