@@ -105,13 +105,13 @@ def pair(clock: Clock, xs: list[Block], ys: list[Block] | None, *, follows: bool
     return parts
 
 
-def groups(parts: Iterable[Part], size: int = GROUP_VALUES) -> Iterator[list[Part]]:
+def groups(parts: Iterable[Part]) -> Iterator[list[Part]]:
     """Gather consecutive parts into lists that are worth one call of a model."""
     group, total = [], 0
     for part in parts:
         group.append(part)
         total += part.size
-        if total >= size:
+        if total >= GROUP_VALUES:
             yield group
             group, total = [], 0
     if group:
