@@ -34,8 +34,8 @@ def relative_l2(y_true: Any, y_pred: Any, reference: Any = None) -> Array:
 
 def summarize(errors: Any) -> dict[str, float]:
     """Return the ``mean``, ``median``, ``std``, ``min`` and ``max`` of trajectories' errors."""
-    statistics = {"mean": np.mean, "median": np.median, "std": np.std, "min": np.min, "max": np.max}
-    return {name: float(statistic(errors)) for name, statistic in statistics.items()}
+    names = "mean", "median", "std", "min", "max"
+    return {name: float(getattr(np, name)(errors)) for name in names}
 
 
 def normalized_rmse(y_true: Any, y_pred: Any, reference: Any = None, *, scale: Any = None) -> float:

@@ -180,7 +180,7 @@ def delay_distance(
     starts = [_delay_starts(y, offsets[-1], n_samples)[:, None] + offsets for y in (true, pred)]
     directions = np.random.default_rng(random_state).standard_normal((32, n_delays))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    distances = []
+    distances: list[float] = []
     for values, guesses in zip(rows(true).T, rows(pred).T, strict=True):
         p, q = values[starts[0]].astype(float), guesses[starts[1]].astype(float)
         p = p[~np.isnan(p).any(axis=1)]
@@ -236,7 +236,8 @@ def _default_lag(true: Trajectories, pred: Trajectories, n_delays: int) -> int:
     sample = np.nan_to_num((sample - mean) / scale)
     power = (np.abs(fft.rfft(sample, 2 * len(sample), axis=0)) ** 2).sum(axis=1)
     covariance = fft.irfft(power)
-    span = min(2 * np.argmax(covariance <= covariance[0] / 2), default_segment(true, pred) // 2)
+    halved = int(np.argmax(covariance <= covariance[0] / 2))
+    span = min(2 * halved, default_segment(true, pred) // 2)
     return max(1, round(span / n_delays))
 
 
