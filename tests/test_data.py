@@ -262,7 +262,7 @@ def test_faults_are_found_exactly_and_spare_the_scaling(fault, digits):
 def test_splits_share_no_target_and_no_window_crosses_a_record_or_gap(lengths, forecasts, seed):
     # Each value is its own address, and jumps between records and across the gap.
     rng = np.random.default_rng(seed)
-    records = [500.0 * i + np.arange(length) for i, length in enumerate(lengths)]
+    records = [sum(lengths[:i]) + 3.0 * i + np.arange(length) for i, length in enumerate(lengths)]
     for record in records:
         record[100:130] = np.nan
     xs = read(records, "X")

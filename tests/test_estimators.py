@@ -261,6 +261,15 @@ def test_all_candidates_face_the_same_origins(waves, rolling):
         assert_array_equal(true, records[i][origin + 1 : origin + 11])
 
 
+def test_a_backtest_is_in_order_whatever_the_records(waves, rolling):
+    record = frames(waves, STEPS)[1]
+    record.iloc[150:170] = record.iloc[400:420] = np.nan
+    result = rolling.backtest([record, record.to_numpy()], stride=20)
+    assert len(result.origin) > 20
+    assert result.to_frame().index.is_monotonic_increasing
+    assert error(result.y_pred, result.y_true) < 1e-3
+
+
 def autoregression(n, length, seed):
     x = np.random.default_rng(seed).normal(size=(n, length, 2)) * [1, 50]
     for i in range(1, length):

@@ -235,7 +235,7 @@ def _read_pandas(data: pd.DataFrame | pd.Series, label: str) -> Block:
 
 def _floats(values: Any, label: str) -> Array:
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     values = np.asarray(values)
     if values.dtype.kind in "cmM":
         kind = "Complex data" if values.dtype.kind == "c" else "Times as values"

@@ -83,7 +83,7 @@ def extremes(values: Array) -> tuple[Array, Array]:
 
 def _habits(series: Array) -> tuple[float, ...]:
     distinct, counts = np.unique(series, return_counts=True)
-    if len(distinct) < 16:  # constant, a switch, or too little to judge
+    if len(distinct) < 16 or len(series) < 50:  # constant, a switch, or too little to judge
         return 0, np.inf, np.inf, 0, 0, 0
     counts[counts.argmax()] = 1  # a disconnected sensor may give one false value very often
     ordinary = distinct.repeat(counts)

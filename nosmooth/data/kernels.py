@@ -53,7 +53,8 @@ def weights(kernel: Array, lags: Array, usable: Array, dense: bool) -> Array:
 
 def choose_kernels(values: Array, steps: Array) -> Array:
     """Return the kernel that best restores hidden samples, for each of (row, channel) `values`."""
-    chosen, solved = [], set()
+    chosen = []
+    solved: set[tuple[float, ...]] = set()  # bounds the work on irregular data
     for channel in values.T:
         measured = np.flatnonzero(~np.isnan(channel))
         starts = np.arange(0, len(measured) - 16, len(measured) // 1024 + 1)

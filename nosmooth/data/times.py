@@ -82,7 +82,7 @@ class Clock:
         index = block.index
         if index is None:
             return None
-        if not is_timed(index):
+        if self.dt is None or not is_timed(index):
             return pd.RangeIndex(index[-1] + 1, index[-1] + 1 + horizon, name=index.name)
         if not self.dated:
             return pd.Index(float(index[-1]) + self.dt * np.arange(1, horizon + 1), name=index.name)
@@ -151,7 +151,7 @@ def checked(times: Any, label: str) -> pd.Index:
             "several records as a list."
         )
     if index.hasnans or (index.dtype.kind == "f" and np.isinf(index.to_numpy()).any()):
-        row = np.argmax(index.isna() | index.isin([np.inf, -np.inf]))
+        row = int(np.argmax(index.isna() | index.isin([np.inf, -np.inf])))
         raise ValueError(f"Row {row} of {label} has no valid time. Correct or drop that row.")
     if not (index.is_monotonic_increasing and index.is_unique):
         row = int(np.argmin(index[1:] > index[:-1])) + 1

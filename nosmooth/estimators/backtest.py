@@ -100,7 +100,8 @@ def run(
             for start in forecasting.starts(model, *record, chosen[i], horizon=horizon)
         )
         found = []
-        for (i, start), guess in forecasting.forecast(model, starts, device):
+        forecasts = forecasting.forecast(model, starts, device)
+        for (i, start), guess in sorted(forecasts, key=lambda item: item[0][1].origins[0]):
             x, numbers = group[i].x, group[i].numbers[start.trajectories]
             origin = pd.Index(start.origins) if x.index is None else x.index[start.origins]
             true, pred = np.asarray(start.truth), outputs.restore(guess).astype(model.y.dtype)
@@ -115,13 +116,12 @@ def run(
 
 
 def joined(backtests: Iterable[Backtest]) -> Backtest:
-    """Put backtests together, in order of trajectory and origin."""
+    """Put backtests together, trajectory by trajectory."""
     first, *others = parts = list(backtests)
     origin = first.origin.append([other.origin for other in others])
     true, pred, trajectory = (
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("y_true", "y_pred", "trajectory")
     )
-    order = origin.argsort(kind="stable")
-    order = order[np.argsort(trajectory[order], kind="stable")]
+    order = np.argsort(trajectory, kind="stable")
     return Backtest(true[order], pred[order], trajectory[order], origin[order], first.channels)

@@ -261,7 +261,7 @@ class DynamicsEstimator(BaseEstimator, ABC):
                 raise ValueError(f"{name} must be a positive number or None; got {given[name]!r}.")
         if self.max_gap is not None:
             check_scalar(self.max_gap, "max_gap", (Real, *DURATIONS))
-            if not (self.max_gap == np.inf or self.max_gap >= 0 * self.max_gap):
+            if not Clock(1.0, dated=True).in_steps(self.max_gap, "max_gap") >= 0:
                 raise ValueError(f"max_gap must not be negative; got {self.max_gap!r}.")
 
 
