@@ -67,7 +67,7 @@ def fit_against_bare_loop(quick: bool) -> Values:
     The bare loop's batches are drawn beforehand, and it neither validates nor calibrates.
     """
     steps, (X, y) = 3 if quick else 600, workloads.trajectories(1)
-    model = workloads.estimator("smoothing", "patch-attention", steps)
+    model = workloads.estimator("smoothing", "patch-attention", max_steps=steps, batch_size=None)
     workloads.fitted("smoothing")  # pays for the imports
     ours = best_time(partial(model.fit, X, y), 1)
 
@@ -108,7 +108,7 @@ def simulate_against_dopri5(experiment: str, count: int, n_samples: int, quick: 
         return float(np.linalg.norm(states - truth) / np.linalg.norm(truth))
 
     values = {"ours": best_time(ours), "our_error": error(ours())}
-    for tolerance in 10.0 ** -np.arange(4, 13):
+    for tolerance in 10.0 ** -np.arange(6, 13):
         times = dt * torch.arange(n_samples, dtype=torch.float64)
         started = time.perf_counter()
         with torch.inference_mode():
@@ -149,7 +149,7 @@ TARGETS = {
         "≥ 10",
     ),
     "simulating KS, against dopri5": (
-        partial(simulate_against_dopri5, "ks-smoothing", 64, 41),
+        partial(simulate_against_dopri5, "ks-smoothing", 64, 21),
         "≥ 10",
     ),
     "`predict`, one Lorenz-63 trajectory": (one_prediction, "under 10 ms"),

@@ -45,8 +45,9 @@ def record(scale: float) -> pd.DataFrame:
     return pd.DataFrame(states, pd.Index(DT * np.arange(len(states)), name="time"), [*"xyz"])
 
 
-def estimator(task: str, name: str, steps: int = STEPS) -> Any:
-    settings = {"max_steps": steps, "dt": DT, "device": "cpu", "random_state": SEED}
+def estimator(task: str, name: str, **changes: Any) -> Any:
+    settings = {"max_steps": STEPS, "batch_size": 4, "dt": DT, "device": "cpu"}
+    settings |= {"random_state": SEED, **changes}
     if task == "smoothing":
         return SmoothingRegressor(name, **settings)
     return Forecaster(name, horizon=20, **settings)
@@ -57,8 +58,8 @@ def arguments(task: str, scale: float) -> tuple[Any, ...]:
 
 
 @cache
-def fitted(task: str, name: str = "patch-attention") -> Any:
-    return estimator(task, name).fit(*arguments(task, 1))
+def fitted(task: str, name: str = "patch-attention", dt: Any = DT) -> Any:
+    return estimator(task, name, dt=dt).fit(*arguments(task, 1))
 
 
 def architectures() -> dict[str, Workload]:
@@ -117,7 +118,8 @@ def containers() -> dict[str, Workload]:
             if kind in many
             else single[kind](record(scale)[["x"]])
         )
-        return partial(fitted("smoothing").predict, X)
+        step = pd.Timedelta(DT, "s") if "dates" in kind else DT
+        return partial(fitted("smoothing", dt=step).predict, X)
 
     return {f"predict, {kind}": partial(predict, kind) for kind in many | single}
 

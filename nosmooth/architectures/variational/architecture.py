@@ -67,6 +67,7 @@ class Variational(Architecture):
     tasks = ("smoothing",)
     features = ()
 
+    held_out_errors_: dict[str, float]
     _device = "cpu"
 
     def __init__(
