@@ -21,7 +21,7 @@ def gap_limit(max_gap: float | None, steps: Array) -> float:
 def measured_rows(values: Array) -> Array:
     """Return the (trajectory, time) at which any channel has a value."""
     missing = np.isnan(values)
-    return ~missing.all(axis=2) if missing.any() else np.ones(values.shape[:2], bool)
+    return np.asarray(~missing.all(axis=2)) if missing.any() else np.ones(values.shape[:2], bool)
 
 
 def pieces(measured: Array, steps: Array, limit: float) -> Iterator[tuple[Array | slice, slice]]:

@@ -35,7 +35,7 @@ def learn_channels(
             break
     for block, absent in zip(parts[0].blocks, unseen, strict=False):
         if absent.any():
-            names = [block.name(channel) for channel in np.flatnonzero(absent)]
+            names = [block.name(channel) for channel in np.flatnonzero(absent).tolist()]
             raise ValueError(
                 f"{block.label[0]} has no value to learn from in the channels {names}: they are "
                 "NaN throughout the training rows. Drop them, or give more data."

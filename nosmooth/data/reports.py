@@ -50,7 +50,7 @@ class Report:
         odd = channels.outside(low, high, margin=0.5)
         if values.shape[1] >= STRETCH and block.steps[STRETCH - 1] > 0.9 * STRETCH:
             odd |= high - low < channels.calm / 4
-        for channel in np.flatnonzero(odd):
+        for channel in np.flatnonzero(odd).tolist():
             self.oddities.setdefault(
                 block.name(channel),
                 f"channel {block.name(channel)!r} spans {low[channel]:.4g} to {high[channel]:.4g}, "

@@ -245,8 +245,8 @@ class DynamicsEstimator(BaseEstimator, ABC):
     def _options(self, device: str, deadline: float) -> TrainingOptions:
         names = {field.name for field in fields(TrainingOptions)}
         given = {name: v for name, v in self.get_params(deep=False).items() if name in names}
-        limits = {"device": device, "deadline": deadline if np.isfinite(deadline) else None}
-        return TrainingOptions(**given | limits)
+        limit = deadline if np.isfinite(deadline) else None
+        return replace(TrainingOptions(**given), device=device, deadline=limit)
 
     def _check_parameters(self) -> None:
         given = self.get_params(deep=False)

@@ -219,14 +219,13 @@ batch_size, callbacks, checkpoint, device, random_state, verbose
             raise ValueError(f"times is a list of {len(each)}, but X has {len(xs)} records.")
         indexes, at = {}, {}
         for x, own in zip(xs, each, strict=True):
-            indexes[x] = pd.Index(own if np.ndim(own) else [own])
-            at[x] = model.clock.beside(x, indexes[x], "times")
-            if x.index is not None:
-                indexes[x] = indexes[x].rename(x.index.name)
+            index = pd.Index(own if np.ndim(own) else [own])
+            at[x] = model.clock.beside(x, index, "times")
+            indexes[x] = index if x.index is None else index.rename(x.index.name)
             if at[x][0] <= x.steps[-1]:
                 end = f"row {x.shape[1] - 1}" if x.index is None else x.index[-1]
                 raise ValueError(
-                    f"times starts at {indexes[x][0]}, but a forecast follows the end of "
+                    f"times starts at {index[0]}, but a forecast follows the end of "
                     f"{x.label}, at {end}. Give later times, counted as those of X are."
                 )
         check_rollout_size(model, n_trajectories, max(at[x][-1] - x.steps[-1] for x in xs))

@@ -102,5 +102,5 @@ class Model:
         known = tree["preparation"]
         learned = {name: Channels(**known[name]) for name in ("inputs", "outputs")}
         habits = [Habits(**entry) for entry in known["habits"]]
-        preparation = Preparation(**known | learned | {"habits": habits})
-        return cls(**tree | parts | {"preparation": preparation})
+        parts["preparation"] = Preparation(**known | learned | {"habits": habits})
+        return cls(**tree | parts)

@@ -26,7 +26,8 @@ class RolloutWatch:
     def check(self, guess: Array, block: Block, numbers: Array) -> None:
         """Look at standardised forecasts for the trajectories `numbers` of a block."""
         outputs, failed = self.outputs, np.zeros(len(guess), bool)
-        if outputs.outside(*map(outputs.restore, extremes(guess)), MARGIN).any():
+        low, high = map(outputs.restore, extremes(guess))
+        if outputs.outside(low, high, MARGIN).any():
             values = outputs.restore(guess)
             outside = outputs.outside(values, values, MARGIN)
             failed |= outside.any(axis=(1, 2))
