@@ -21,6 +21,7 @@ from benchmarks.measuring import publish, watch
 from benchmarks.plain_transformer import PlainTransformer
 from benchmarks.store import Store, Values
 from nosmooth import registry
+from nosmooth.architectures import Problem
 from nosmooth.data import Examples
 from nosmooth.datasets import EXPERIMENTS
 from nosmooth.systems import simulate
@@ -71,8 +72,9 @@ def fit_against_bare_loop(quick: bool) -> Values:
     workloads.fitted("smoothing")  # pays for the imports
     ours = best_time(partial(model.fit, X, y), 1)
 
-    network, recipe = model.architecture_, model.architecture_.recipe
+    network = model.architecture_
     examples = Examples.from_arrays(*((a - a.mean((0, 1))) / a.std((0, 1)) for a in (X, y)))
+    recipe = network.choose_recipe(Problem(network.task_, examples, examples))
     rng = np.random.default_rng(0)
     batches = [network.sample(examples, recipe.batch_size, rng) for _ in range(steps)]
     batches = [[torch.as_tensor(part) for part in batch] for batch in batches]

@@ -143,8 +143,8 @@ def test_the_paper_size_is_one_setting(kind, width):
         layers = architecture.build_module().encoder.layers
     assert (len(layers), layers[0].self_attention.heads) == (6, 8)
     assert layers[0].network[0].weight.shape == (width, width)
-    assert architecture.recipe.batch_size == 64
-    assert 1e-4 <= architecture.recipe.learning_rate <= 1e-3
+    assert architecture.choose_recipe(problem).batch_size == 64
+    assert 1e-4 <= architecture.choose_recipe(problem).learning_rate <= 1e-3
 
 
 @pytest.mark.parametrize(

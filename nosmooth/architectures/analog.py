@@ -18,7 +18,6 @@ from nosmooth.architectures.selection import (
     measured_mean,
     squared_error,
     thinned,
-    window_starts,
 )
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array, Examples
@@ -105,7 +104,7 @@ class Analog(Architecture):
         _, sizes, directions = randomized_svd(sample, MAX_DIMENSIONS, n_iter=2, random_state=0)
         self.projection_ = directions[sizes >= 3e-3 * sizes[0]].T
 
-        length, starts = window_starts(catalogue, window)
+        length, starts = window.span(), window.starts(catalogue)
         parts = np.array_split(starts, len(starts) * sample.shape[1] // CHUNK + 1)
         spans = (catalogue.windows(part, length)[0] for part in parts)
         inputs = (window.inputs(x, x[:, :, self.task_.n_outputs :]) for x in spans)

@@ -17,6 +17,7 @@ from nosmooth.architectures.selection import (
     measured_mean,
     squared_error,
     thinned,
+    widened_range,
 )
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array
@@ -73,9 +74,7 @@ class Linear(Architecture):
         n_channels = max(16, self.task_.n_observed + self.task_.n_outputs)
         problem = thinned(problem, max(MAX_WINDOWS, MAX_VALUES // n_channels), windows[-1])
 
-        y = problem.train.y
-        low, high = np.nan_to_num([np.fmin.reduce(y), np.fmax.reduce(y)])
-        self.limits_ = np.stack([low - 10 * (high - low), high + 10 * (high - low)])
+        self.limits_ = widened_range(problem.train.y, 10)
         best = best_fit(problem, windows, lambda window: copy(self)._regress(problem, window, rng))
         return self.set_state(best.get_state())
 

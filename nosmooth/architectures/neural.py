@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.problem import Problem
-from nosmooth.architectures.window import Window
+from nosmooth.architectures.window import NO_TARGETS, Window
 from nosmooth.data import Array, Examples
 from nosmooth.training.options import Recipe
 
@@ -23,13 +23,13 @@ class NeuralArchitecture(Architecture):
     """An architecture that is a `torch.nn.Module` of windows and their times.
 
     You write `build_module`. You inherit batching, the skorch training loop, devices, checkpoints
-    and saving. `choose_window`, `prepare`, `sample`, `loss` and `finish` are optional hooks, called
-    in that order.
+    and saving. `choose_window`, `prepare`, `choose_recipe`, `sample`, `loss` and `finish` are
+    optional hooks, called in that order.
 
     Attributes
     ----------
     recipe : Recipe
-        The loss, optimiser, rate and so on, wherever the estimator's parameters are None.
+        What `choose_recipe` returns, unless you write that.
     module_ : torch.nn.Module
     history_ : dict of lists
         The learning curve: "step", "seconds", "train_loss" and "validation_loss".
@@ -49,6 +49,10 @@ class NeuralArchitecture(Architecture):
         """Return the window to train on. `build_module` may use what else this sets on self."""
         context = int(np.clip(6 * problem.train.timescale, 32, 128))
         return problem.window(context, block=min(context // 4, problem.task.horizon))
+
+    def choose_recipe(self, problem: Problem) -> Recipe:
+        """Return the loss, optimiser, rate and so on, for where the user's parameters are None."""
+        return self.recipe
 
     def prepare(self, problem: Problem) -> None:
         """Set the new module's buffers or first weights from the data."""
@@ -81,13 +85,17 @@ class NeuralArchitecture(Architecture):
         def sample(rng: np.random.Generator, progress: float) -> Sequence[Array]:
             return self.sample(share(int(SHARES * progress)), recipe.batch_size, rng)
 
-        rng, held_out = np.random.default_rng(problem.seed), problem.validation or problem.train
+        rng, held_out = np.random.default_rng(problem.seed), problem.validation
+        if not len(self.window_.starts(problem.train)):
+            raise ValueError(NO_TARGETS)
+        if not len(self.window_.starts(held_out)):
+            held_out = problem.train
         on_cuda = problem.options.device.startswith("cuda")
         with torch.random.fork_rng(None if on_cuda else []), torch.enable_grad():
             torch.manual_seed(problem.seed)
             self.module_ = self.build_module()
             self.prepare(problem)
-            recipe = self.recipe.overridden_by(problem.options)
+            recipe = self.choose_recipe(problem).overridden_by(problem.options)
             validation = [
                 self.sample(held_out, recipe.batch_size, rng) for _ in range(VALIDATION_BATCHES)
             ]
@@ -116,14 +124,17 @@ class NeuralArchitecture(Architecture):
             )
         return y[:, -block:]
 
+    def compose(self, past: Tensor, future: Tensor) -> Tensor:
+        """Do `forecast` on tensors, so that a rollout stays on the device."""
+        return self.window_.compose(self.forward, past, future, torch)
+
     @torch.inference_mode()
     def predict(self, x: Array) -> Array:
         return self.forward(self._tensor(x)).cpu().numpy()
 
     @torch.inference_mode()
     def forecast(self, past: Array, future: Array) -> Array:
-        tensors = self._tensor(past), self._tensor(future)  # the rollout stays on the device
-        return self.window_.compose(self.forward, *tensors, xp=torch).cpu().numpy()
+        return self.compose(self._tensor(past), self._tensor(future)).cpu().numpy()
 
     def to(self, device: str) -> Self:
         if self._device != torch.device(device):

@@ -16,6 +16,7 @@ Fitted = TypeVar("Fitted", bound=Architecture)
 
 JUDGED_STEPS = 256  # of a forecast; a longer horizon adds time and little evidence
 COSTLY = 256  # values in a window, from which a search ends at the first that does not help
+NEGLIGIBLE = 1e-10  # a gain in squared error that is not worth needing longer records for
 WORTHWHILE = 0.98  # a longer window must bring the squared error below this share of the best
 
 
@@ -24,6 +25,12 @@ def measured_mean(y: Array) -> Array:
     measured = ~np.isnan(y)
     total = y.sum(axis=0, where=measured, dtype=float)
     return (total / np.maximum(measured.sum(axis=0), 1)).astype(y.dtype)
+
+
+def widened_range(y: Array, margin: float) -> Array:
+    """Return each channel's least and greatest value, moved apart by `margin` ranges each."""
+    low, high = np.nan_to_num([np.fmin.reduce(y), np.fmax.reduce(y)])
+    return np.stack([low - margin * (high - low), high + margin * (high - low)])
 
 
 def squared_error(prediction: Array, y: Array) -> float:
@@ -54,13 +61,6 @@ def candidate_windows(problem: Problem, limit: int) -> list[Window]:
         return [problem.window(min(limit, rows_per_input // 8, 8), block=horizon)]
     contexts = [2**power for power in range((2 * limit // 3).bit_length())] + [limit]
     return list(dict.fromkeys(problem.window(context, block=horizon) for context in contexts))
-
-
-def window_starts(examples: Examples, window: Window) -> tuple[int, Array]:
-    """Return the rows that a window and its answer span, and each row at which they can start."""
-    targets = slice(window.offset, window.offset + window.block)
-    length = max(window.context, targets.stop)
-    return length, examples.starts(length, targets)
 
 
 def thinned(problem: Problem, rows: int, window: Window) -> Problem:
@@ -100,7 +100,7 @@ def best_fit(
     problem: Problem, windows: list[Window], fit: Callable[[Window], Fitted], rows: int = 8192
 ) -> Fitted:
     """Fit the windows in turn, while there is time, and return the fit that validates best."""
-    windows = [window for window in windows if len(window_starts(problem.train, window)[1])]
+    windows = [window for window in windows if len(window.starts(problem.train))]
     if len(windows) <= 1:  # where targets are so sparse that no window has one, read one sample
         return fit(windows[0] if windows else replace(problem, context=None).window(1))
     error_of = held_out_error(problem, windows[-1].context, rows)
@@ -109,7 +109,7 @@ def best_fit(
         began = time.monotonic()
         model = fit(window)
         error = error_of(model)
-        if best is None or error < WORTHWHILE * least:
+        if best is None or error < WORTHWHILE * least - NEGLIGIBLE:
             best, least = model, error
         elif window.context >= 8 and window.context * problem.task.n_inputs >= COSTLY:
             break

@@ -49,10 +49,9 @@ class Transformer(NeuralArchitecture):
         self.depth = depth
         self.heads = heads
 
-    @property
-    def recipe(self) -> Recipe:  # type: ignore[override]
-        """The paper's settings for the task of the fit; before a fit, for smoothing."""
-        batch_size = 64 if hasattr(self, "task_") and self.task_.kind == "forecasting" else 16
+    def choose_recipe(self, problem: Problem) -> Recipe:
+        """Return the paper's settings for the task."""
+        batch_size = 64 if problem.task.kind == "forecasting" else 16
         return Recipe(
             loss="relative-l2",
             optimizer="adam",

@@ -9,6 +9,7 @@ import numpy as np
 
 from nosmooth.data import Array, Examples
 
+NO_TARGETS = "No window of the training data has a measured target. Set a shorter context."
 BATCH_VALUES = 2**19  # input values in one call of a window map: small enough to stay in cache
 
 
@@ -34,6 +35,20 @@ class Window:
         """Whether the answer follows the samples that are read."""
         return self.offset == self.context
 
+    @property
+    def taper(self) -> Array:
+        """Weights for a block's rows. Answers are best in the middle, which sees both ways."""
+        return np.sin(np.pi * (np.arange(self.block) + 0.5) / self.block) ** 2
+
+    def span(self, steps: int | None = None) -> int:
+        """Return the rows that a window and its answer, of `steps` or one block, cover."""
+        return max(self.context, self.offset + (steps or self.block))
+
+    def starts(self, examples: Examples, steps: int | None = None) -> Array:
+        """Return each row at which such a span can start, and have a measured target."""
+        targets = slice(self.offset, self.offset + (steps or self.block))
+        return examples.starts(self.span(steps), targets)
+
     def draw(
         self, examples: Examples, count: int, rng: np.random.Generator, *, replace: bool = False
     ) -> tuple[Array, Array]:
@@ -54,12 +69,10 @@ class Window:
         replace: bool = False,
     ) -> tuple[Array, Array]:
         """Like `draw`, with targets for `steps` samples and every row of x up to the last one."""
-        targets = slice(self.offset, self.offset + (steps or self.block))
-        length = max(self.context, targets.stop)
-        starts = examples.starts(length, targets)
+        starts = self.starts(examples, steps)
         chosen = rng.choice(starts, count if replace else min(count, len(starts)), replace=replace)
-        x, y = examples.windows(chosen, length)
-        return x, y[:, targets]
+        x, y = examples.windows(chosen, self.span(steps))
+        return x, y[:, self.offset : self.offset + (steps or self.block)]
 
     def inputs(self, rows: Any, exogenous: Any, xp: ModuleType = np) -> Any:
         """Return what a model reads: `context` rows, beside the exogenous ones a block later."""
@@ -98,27 +111,46 @@ class Window:
             predict, done = then or predict, done + steps
         return xp.concatenate(blocks, axis=1)[:, :horizon]
 
-    def slide(self, predict: Callable[[Array], Array], x: Array, n_outputs: int, taper: Array | None = None) -> Array:
-        """Smooth (batch, time, observed) by tapered overlap-add, in time linear in its length."""
-        n_records, n_times, n_channels = x.shape
-        n_covered = max(n_times, self.block)
-        last = n_covered - self.block
-        starts = np.append(np.arange(0, last, max(1, self.block // 2)), last)
-        # Answers are best in the middle of a window, where it sees both ways.
-        if taper is None:
-            taper = np.sin(np.pi * (np.arange(self.block) + 0.5) / self.block) ** 2
-        weight = np.zeros(n_covered)
-        np.add.at(weight, starts[:, None] + np.arange(self.block), np.tile(taper, (len(starts), 1)))
+    def slide(
+        self,
+        predict: Callable[[Array], Array],
+        x: Array,
+        n_outputs: int,
+        taper: Array | None = None,
+    ) -> Array:
+        """Smooth (batch, time, observed) by overlap-add, in time linear in its length.
 
-        y = np.zeros((n_records, n_covered, n_outputs), np.float32)
+        `taper` weighs the rows of a block, and windows overlap more the narrower it is.
+        """
+        n_records, n_times, n_channels = x.shape
+        starts, shares = self._overlaps(n_times, self.taper if taper is None else taper)
+        y = np.zeros((n_records, n_times, n_outputs), np.float32)
         n_windows = n_records * len(starts)
         batch = max(1, BATCH_VALUES // (self.context * max(n_channels, n_outputs, 16)))
         for done in range(0, n_windows, batch):
             record, which = np.divmod(np.arange(done, min(done + batch, n_windows)), len(starts))
-            start = starts[which]
-            read = np.clip(start[:, None] - self.offset + np.arange(self.context), 0, n_times - 1)
-            answers = predict(x[record[:, None], read])
-            for row in range(self.block):
-                share = (taper[row] / weight[start + row]).astype(np.float32)
-                y[record, start + row] += share[:, None] * answers[:, row]
-        return y[:, :n_times]
+            read = starts[which, None] - self.offset + np.arange(self.context)
+            answers = shares[which, :, None] * predict(
+                x[record[:, None], read.clip(0, n_times - 1)]
+            )
+            rows = record[:, None] * n_times + self._rows(starts[which], n_times)
+            flat = (rows[:, :, None] * n_outputs + np.arange(n_outputs)).ravel()
+            np.add.at(y.reshape(-1), flat, answers.astype(np.float32, copy=False).ravel())
+        return y
+
+    def _rows(self, starts: Array, n_times: int) -> Array:
+        return (starts[:, None] + np.arange(self.block)).clip(0, n_times - 1)
+
+    def _overlaps(self, n_times: int, taper: Array) -> tuple[Array, Array]:
+        """Return where the blocks start, and the share of the answer that each of their rows has."""
+        last = n_times - self.block
+        if last < 0:
+            # A short record is padded at one end and then the other, to answer far from the padding.
+            starts, ramp = np.array([0, last]), np.linspace(0.01, 1, n_times) ** 4
+            weights = np.stack([np.pad(ramp[::-1], (0, -last)), np.pad(ramp, (-last, 0))])
+        else:
+            stride = np.clip(round(taper.sum() / taper.max()), self.block // 4, self.block // 2)
+            starts = np.append(np.arange(0, last, max(1, stride)), last)
+            weights = np.broadcast_to(taper, (len(starts), self.block))
+        rows = self._rows(starts, n_times)
+        return starts, (weights / np.bincount(rows.ravel(), weights.ravel())[rows]).astype("f4")

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from skorch.callbacks import Callback
 
+from nosmooth.data.files import replacing
+
 
 class Checkpoint(Callback):
     """Write the whole state of training after each epoch, and resume from it if it is there.
@@ -49,13 +51,14 @@ class Checkpoint(Callback):
             "fingerprint": self.fingerprint,
             "module": net.module_.state_dict(),
             "optimizer": net.optimizer_.state_dict(),
-            "history": [{"batches": []} | {key: row[key] for key in columns} for row in net.history],
+            "history": [
+                {"batches": []} | {key: row[key] for key in columns} for row in net.history
+            ],
             "budget": (net.budget.step, net.budget.seconds, net.budget.progress),
             "memories": _memories(net),
         }
-        partial = self.path.with_name(self.path.name + ".partial")
-        torch.save(state, partial)
-        partial.replace(self.path)
+        with replacing(self.path) as draft:
+            torch.save(state, draft)
 
     def on_train_end(self, net: Any, **_: Any) -> None:
         self.path.unlink(missing_ok=True)

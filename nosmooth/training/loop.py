@@ -81,7 +81,13 @@ def train(
         seed=seed,
         replicas=Replicas(options.device, seed),
         budget=Budget(steps, options.time_left),
-    ).fit(None)
+    )
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(threads, recipe.threads or threads))
+    try:
+        net.fit(None)
+    finally:
+        torch.set_num_threads(threads)
     columns = {"validation_loss": "valid_loss"} | {k: k for k in ("step", "seconds", "train_loss")}
     return {name: [row[key] for row in net.history] for name, key in columns.items()}
 

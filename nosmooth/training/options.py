@@ -50,6 +50,9 @@ class Recipe:
         Windows in a step.
     steps : int
         The length of a fit that has neither `max_steps` nor `max_time`.
+    threads : int or None
+        The most CPU threads to train on. A small network gains nothing from a second one, and on
+        a busy machine loses most of its time waiting for it.
     """
 
     loss: str | Callable[..., Any] = "l2"
@@ -58,6 +61,7 @@ class Recipe:
     schedule: str = "linear"
     batch_size: int = 32
     steps: int = 2000
+    threads: int | None = None
 
     def overridden_by(self, options: TrainingOptions) -> Self:
         """Return this recipe with whatever the user set in its place."""

@@ -11,11 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-MAX_SIDE = 1024  # beyond this, an eigenbasis costs more than it gains
+MAX_SIDES = 1024, 128  # a matrix's shorter and longer; beyond, a basis costs more than it gains
 
 
 class SOAP(torch.optim.Optimizer):
-    """One-sided SOAP: each matrix is rotated on its shorter side.
+    """SOAP that rotates a small matrix on both sides, and a larger one on its shorter side.
 
     Equally shaped parameters are updated as one stack, so that a deep network costs few calls.
 
@@ -24,11 +24,11 @@ class SOAP(torch.optim.Optimizer):
     params : iterable of tensors
     lr : float
     betas : (float, float)
-        Decay of the gradient's mean, and of its squares and covariance.
+        Decay of the gradient's mean, and of its squares and covariances.
     weight_decay : float
         Decoupled, on matrices only.
     refresh : int
-        Steps between updates of the eigenbasis.
+        Steps between updates of the eigenbases.
     """
 
     def __init__(
@@ -71,31 +71,42 @@ def _direction(state: dict[str, Any], gradient: Tensor, group: dict[str, Any]) -
     """Update the moments of one stack, and return its step at a learning rate of 1."""
     if not state:
         state.update(step=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
-        if gradient.ndim == 3 and gradient.shape[1] <= MAX_SIDE:
-            basis = torch.eye(gradient.shape[1]).to(gradient).repeat(len(gradient), 1, 1)
-            state.update(basis=basis, covariance=torch.zeros_like(basis))
+        sizes = zip(gradient.shape[1:], MAX_SIDES, strict=True) if gradient.ndim == 3 else []
+        eyes = [torch.eye(size).to(gradient) for size, limit in sizes if size <= limit]
+        state["bases"] = [eye.repeat(len(gradient), 1, 1) for eye in eyes]
+        state["covariances"] = [torch.zeros_like(basis) for basis in state["bases"]]
     state["step"] = step = state["step"] + 1
     beta1, beta2 = group["betas"]
 
-    if "basis" in state:
-        state["covariance"].baddbmm_(gradient, gradient.mT, beta=beta2)
-        if step % min(group["refresh"], 1 + step // 8) == 0:  # it turns fastest at the start
-            _refresh_basis(state)
-        gradient = state["basis"].mT @ gradient
+    for side, covariance in enumerate(state["covariances"]):
+        rows = gradient.mT if side else gradient
+        covariance.baddbmm_(rows, rows.mT, beta=beta2)
+    if step % min(group["refresh"], 1 + step // 8) == 0:  # the bases turn fastest at the start
+        _refresh_bases(state)
+    gradient = _rotate(gradient, state["bases"])
     state["mean"].lerp_(gradient, 1 - beta1)
     state["square"].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
     direction = state["square"].add(1e-24).rsqrt_().mul_(state["mean"])
-    # Just after the basis turns, a mean can meet the squares of a much quieter direction.
+    # Just after the bases turn, a mean can meet the squares of a much quieter direction.
     direction.mul_((1 - beta2**step) ** 0.5 / (1 - beta1**step)).clamp_(-1, 1)
-    return state["basis"] @ direction if "basis" in state else direction
+    return _rotate(direction, [basis.mT for basis in state["bases"]])
 
 
-def _refresh_basis(state: dict[str, Any]) -> None:
-    """Take one power iteration, and carry Adam's moments over to the new basis."""
-    old, covariance = state["basis"], state["covariance"]
-    size = covariance.diagonal(dim1=1, dim2=2).amax(dim=1)[:, None, None] + 1e-30
-    image = covariance / size @ old + 1e-7 * old
-    order = (old * image).sum(dim=1).argsort(dim=1, descending=True)
-    state["basis"] = torch.linalg.qr(image.take_along_dim(order[:, None], dim=2)).Q.contiguous()
-    state["square"] = state["square"].take_along_dim(order[:, :, None], dim=1)
-    state["mean"] = state["basis"].mT @ old @ state["mean"]
+def _rotate(matrices: Tensor, bases: list[Tensor]) -> Tensor:
+    for side, basis in enumerate(bases):
+        matrices = matrices @ basis if side else basis.mT @ matrices
+    return matrices
+
+
+def _refresh_bases(state: dict[str, Any]) -> None:
+    """Take one power iteration, and carry Adam's moments over to the new bases."""
+    mean = _rotate(state["mean"], [basis.mT for basis in state["bases"]])
+    for side, (old, covariance) in enumerate(
+        zip(state["bases"], state["covariances"], strict=True)
+    ):
+        size = covariance.diagonal(dim1=1, dim2=2).amax(dim=1)[:, None, None] + 1e-30
+        image = covariance / size @ old + 1e-7 * old
+        order = (old * image).sum(dim=1).argsort(dim=1, descending=True)
+        old.copy_(torch.linalg.qr(image.take_along_dim(order[:, None], dim=2)).Q)
+        state["square"] = state["square"].take_along_dim(order.unsqueeze(2 - side), dim=1 + side)
+    state["mean"] = _rotate(mean, state["bases"])

@@ -1,30 +1,60 @@
-"""The default architecture: how it is sized, trained and checked against linear regression."""
+"""The default architecture: how it is trained, and checked against linear regression."""
 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from numbers import Integral
-from typing import Self
+from typing import Any
 
 import numpy as np
 import torch
+from scipy.ndimage import uniform_filter1d
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
 from nosmooth.architectures.linear import Linear
 from nosmooth.architectures.neural import NeuralArchitecture
-from nosmooth.architectures.patch_attention.layout import Branch, K, lay_out
+from nosmooth.architectures.patch_attention.layout import Branch, lay_out
 from nosmooth.architectures.patch_attention.network import PatchOperator
 from nosmooth.architectures.problem import Problem
-from nosmooth.architectures.selection import held_out_error, measured_mean
+from nosmooth.architectures.selection import held_out_error, measured_mean, widened_range
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array, Examples
 from nosmooth.training.options import Recipe
 from nosmooth.training.soap import SOAP
 
+FEW_ROWS = 20_000  # with fewer the network overfits, so it gets weight decay and more noise
+SHORT_SHARE = 0.08  # of the batches are cut short, as records between long gaps are
+LOUDEST_NOISE = 0.1  # in deviations, of what is added in training
+
 
 class PatchAttention(NeuralArchitecture):
+    """Attention over whitened patches of time, on the residual of a least-squares linear path.
+
+    It measures the noise in each window and reads only what stands above it, so a model that was
+    trained on clean data degrades gently. Its answers never lie more than two training ranges
+    outside the training range. Unless it validates clearly better than `Linear`, that answers.
+
+    Parameters
+    ----------
+    width : int or None, default=None
+        The channels of a token; a multiple of 4. None chooses 48 to 192, by the size of a patch.
+    depth : int or None, default=None
+        Blocks of attention and gated MLP. None chooses 3 to 7.
+    patch : int or None, default=None
+        Samples in a token. None chooses about one correlation time.
+
+    Attributes
+    ----------
+    branches_ : list of dict
+        The sizes of the network or, for a short horizon, of the two networks.
+    linear_ : Linear or None
+        The ridge regression, if that is what answers.
+    """
+
+    module_: Any  # a ModuleList of PatchOperator
+
     def __init__(
         self, *, width: int | None = None, depth: int | None = None, patch: int | None = None
     ) -> None:
@@ -32,96 +62,126 @@ class PatchAttention(NeuralArchitecture):
         self.depth = depth
         self.patch = patch
 
-    @property
-    def recipe(self) -> Recipe:
-        first = self.module_[0].branch
-        n = K["N"] // first.tokens if first.dense else K["N"] // K["unroll"] if len(self.module_) == 1 and self.window_.forecasts else K["N"]
-        optimizer = partial(SOAP, betas=(K["b1"], K["b2"]), weight_decay=K["wd"], refresh=K["refresh"])
-        return Recipe(optimizer=optimizer, learning_rate=K["lr"], batch_size=n, steps=6000)
-
     def choose_window(self, problem: Problem) -> Window:
-        for name, size in self.get_params().items():
-            if size is not None:
-                check_scalar(size, name, Integral, min_val=1)
-        deadline = time.monotonic() + problem.options.time_left / 8
-        options = replace(problem.options, deadline=deadline)
-        self.linear_ = Linear().fit(replace(problem, options=options))
-        memory = self._mem = self.linear_.window_.context
-        window, branches = lay_out(problem, memory, self.patch, self.width, self.depth)
-        self.branches_ = [asdict(branch) for branch in branches]
+        chosen = {name: size for name, size in self.get_params().items() if size is not None}
+        for name, size in chosen.items():
+            check_scalar(size, name, Integral, min_val=1)
+        if chosen.get("width", 0) % 4:
+            raise ValueError(f"width must be a multiple of 4, for the heads; got {self.width}.")
+        options = replace(
+            problem.options, deadline=time.monotonic() + problem.options.time_left / 4
+        )
+        self._rival = Linear().fit(replace(problem, options=options))
+        window, branches = lay_out(problem, self._rival.window_.context, chosen.pop("patch", None))
+        self.branches_ = [asdict(branch) | chosen for branch in branches]
+        self.linear_: Linear | None = None
+        self.taper_: Array | None = None
         return window
 
     def build_module(self) -> nn.ModuleList:
         channels = self.task_.n_inputs, self.task_.n_outputs
         return nn.ModuleList(PatchOperator(Branch(**sizes), *channels) for sizes in self.branches_)
 
+    def choose_recipe(self, problem: Problem) -> Recipe:
+        branch = self.module_[0].branch
+        is_narrow = branch.width <= 64
+        tokens = 512 if is_narrow else 1024 if branch.dense else 768
+        return Recipe(
+            optimizer=partial(SOAP, weight_decay=0.1 if _is_few(problem.train) else 0.0),
+            learning_rate=1e-2 if branch.dense else 6e-3,
+            batch_size=tokens // branch.tokens if branch.dense else tokens,
+            steps=6000,
+            threads=1 if is_narrow else None,
+        )
+
     def prepare(self, problem: Problem) -> None:
         rng, first = np.random.default_rng(problem.seed), self.module_[0].branch
         count = 32 * max(first.n_features, 256) // (first.tokens if first.dense else 1)
         x, y = map(torch.tensor, self.window_.draw(problem.train, count, rng))
-        low, high = np.nan_to_num([np.fmin.reduce(problem.train.y), np.fmax.reduce(problem.train.y)])
+        limits = torch.tensor(widened_range(problem.train.y, 2))
         for operator in self.module_:
             branch = operator.branch
-            operator.whitening.fit(x[:, -branch.context :], y if branch.dense else y[:, : branch.rows])
-            operator.limits.copy_(torch.tensor(np.stack([3 * low - 2 * high, 3 * high - 2 * low])))
+            targets = y if branch.dense else y[:, : branch.rows]
+            operator.whitening.fit(x[:, -branch.context :], targets)
+            operator.limits.copy_(limits)
+        self._noisy_share = 1 / 2 if _is_few(problem.train) else 1 / 8
 
     def sample(self, examples: Examples, count: int, rng: np.random.Generator) -> Sequence[Array]:
-        window, batch = self.window_, []
-        if len(self.module_) == 2 or not window.forecasts:
-            x, y = window.draw(examples, count, rng, replace=True)
-            batch += [_add_noise(x, self.module_[0].branch.floor, rng), y]
-            count = -(-count // K["share"])
-        if window.forecasts:
-            branch = self.module_[-1].branch
-            steps = min(K["unroll"] * branch.rows, examples.lengths.max() - window.context)
-            x, y = window.draw_spans(examples, count, rng, steps=steps, replace=True)
-            batch += [_add_noise(x, branch.floor, rng), y]
+        """Draw inputs and targets for each branch in turn, some of the inputs with noise."""
+        batch = []
+        for branch in (operator.branch for operator in self.module_):
+            own = int(np.ceil(count * branch.share))
+            x, y = self.window_.draw_spans(examples, own, rng, steps=branch.steps, replace=True)
+            noisy = x[: int(own * self._noisy_share), : self.window_.context]
+            levels = np.exp(rng.uniform(*np.log([branch.floor, LOUDEST_NOISE]), (len(noisy), 1, 1)))
+            noisy += levels.astype(np.float32) * rng.standard_normal(noisy.shape, np.float32)
+            if branch.dense and rng.random() < SHORT_SHARE:
+                length = branch.patch * rng.integers(1, branch.tokens + 1)
+                x, y = x[:, :length], y[:, :length]
+            batch += [x, y]
         return batch
 
     def loss(self, batch: Sequence[Tensor], criterion: Callable[..., Tensor]) -> Tensor:
         window, losses = self.window_, []
-        if len(self.module_) == 2 or not window.forecasts:
-            x, y = batch[:2]
-            prediction = self.forward(x)
-            if self.module_[0].branch.dense and K["pos"]:
-                errors = (prediction.detach() - y).abs().nan_to_num().mean((0, 2))
-                patch = self.module_[0].branch.patch
-                weights = (errors.view(-1, patch).mean(1).repeat_interleave(patch)[:, None] + 1e-6) ** -K["pos"]
-                weights = weights / weights.mean()
-                prediction, y = prediction * weights, y * weights
-            losses.append(criterion(prediction, y))
-        if window.forecasts:
-            x, y = batch[-2:]
-            past, future = x[:, : window.context], x[:, window.context :, y.shape[2] :]
-            losses.append(criterion(window.compose(self.module_[-1], past, future, torch), y))
-        return sum(losses)
+        for operator, x, y in zip(self.module_, batch[::2], batch[1::2], strict=True):
+            if window.forecasts:
+                past, future = x[:, : window.context], x[:, window.context :, y.shape[2] :]
+                losses.append(criterion(window.compose(operator, past, future, torch), y))
+            else:
+                losses.append(criterion(*_balanced(operator(x), y, operator.branch.rows)))
+        return torch.stack(losses).sum()
 
     def finish(self, problem: Problem) -> None:
-        linear, self.linear_, self.taper_ = self.linear_, None, None
-        if self.module_[0].branch.dense:
-            rng = np.random.default_rng(problem.seed)
-            x, y = self.window_.draw(problem.validation or problem.train, 512, rng)
-            e = measured_mean(np.square(self.predict(x) - y)).mean(axis=1) + 1e-12
-            e = np.convolve(np.pad(e, 2, "edge"), np.ones(5) / 5, "valid")
-            self.taper_ = (e.min() / e) ** K.get("tp", 2) * np.sin(np.pi * (np.arange(len(e)) + 0.5) / len(e)) ** K.get("ts", 1)
-        error_of = held_out_error(problem, max(self.window_.context, linear.window_.context), 8192)
-        if not problem.validation or error_of(self) > 0.95 * error_of(linear):
-            self.linear_ = linear
+        rival = vars(self).pop("_rival")
+        if problem.validation:
+            if self.module_[0].branch.dense:
+                self.taper_ = self._measure_taper(problem)
+            context = max(self.window_.context, rival.window_.context)
+            error_of = held_out_error(problem, context, rows=8192)
+            # The less there is to validate on, the more of a lead could be luck.
+            n_independent = np.isfinite(problem.validation.y[:, 0]).sum() / problem.train.timescale
+            margin = np.clip(2 / np.sqrt(n_independent + 1), 0.02, 0.7)
+            if error_of(self) < (1 - margin) * error_of(rival):
+                return
+        rival.limits_ = self.module_[0].limits.cpu().numpy()
+        self.linear_, self.window_ = rival, rival.window_
 
     def forward(self, x: Tensor) -> Tensor:
         return self.module_[0](x)
 
+    def compose(self, past: Tensor, future: Tensor) -> Tensor:
+        return self.window_.compose(self.forward, past, future, torch, then=self.module_[-1])
+
+    def predict(self, x: Array) -> Array:
+        return self.linear_.predict(x) if self.linear_ else super().predict(x)
+
     def smooth(self, x: Array) -> Array:
+        if self.linear_:
+            return self.linear_.smooth(x)
+        branch = self.module_[0].branch
+        if branch.dense and branch.patch <= x.shape[1] < branch.context:  # needs no padding
+            length = x.shape[1] - x.shape[1] % branch.patch
+            return Window(length, length, 0).slide(self.predict, x, self.task_.n_outputs)
         return self.window_.slide(self.predict, x, self.task_.n_outputs, self.taper_)
 
-    @torch.inference_mode()
     def forecast(self, past: Array, future: Array) -> Array:
-        tensors = self._tensor(past), self._tensor(future)
-        return self.window_.compose(self.forward, *tensors, torch, then=self.module_[-1]).cpu().numpy()
+        return (self.linear_ or super()).forecast(past, future)
+
+    def _measure_taper(self, problem: Problem) -> Array:
+        """Trust each row of a window by its held-out error: a driven system needs a long past."""
+        x, y = self.window_.draw(problem.validation, 512, np.random.default_rng(problem.seed))
+        errors = measured_mean(np.square(self.predict(x) - y, dtype=float)).mean(axis=1)
+        errors = uniform_filter1d(errors, 5, mode="nearest").clip(min=0) + 1e-12
+        return self.window_.taper**0.25 * (errors.min() / errors) ** 2
 
 
-def _add_noise(x: Array, floor: float, rng: np.random.Generator) -> Array:
-    noisy = x[: int(len(x) * K["noisy"])]
-    level = np.exp(rng.uniform(np.log(max(floor, 3e-4) / K.get("nlow", 1)), np.log(0.1), (len(noisy), 1, 1)))
-    noisy += level.astype(np.float32) * rng.standard_normal(noisy.shape, np.float32)
-    return x
+def _is_few(examples: Examples) -> bool:
+    return len(examples.x) < FEW_ROWS
+
+
+def _balanced(prediction: Tensor, y: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+    """Weigh each token by the inverse of its error, so that an unknowable edge cannot dominate."""
+    errors = (prediction.detach() - y).abs().unflatten(1, (-1, rows)).nanmean(dim=(0, 2, 3))
+    weights = (1 / (errors + 1e-6)).nan_to_num().repeat_interleave(rows)[:, None]
+    weights = weights / weights.mean().clamp(min=1e-6)
+    return prediction * weights, y * weights

@@ -7,15 +7,15 @@ import numpy as np
 from nosmooth.architectures.problem import Problem
 from nosmooth.architectures.window import Window
 
-K = dict(hid=1.5, bare=1, unroll=3, noisy=0.125, sfloor=1e-3, dfloor=1e-4, cfloor=1e-2, tokens=8, lr=1e-2, wd=0.0, b1=0.9, b2=0.95, refresh=20, pos=1.0, share=8, N=512)
-
-MAX_FEATURES = 384
+MAX_FEATURES = 384  # of a token
+MAX_PATCH_VALUES = 1024  # whose principal axes are found
 MAX_TOKENS = 16
+COMPOSED_BLOCKS = 3  # that training back-propagates through: with fewer, rollouts drift off
 
 
 @dataclass(frozen=True)
 class Branch:
-    """The sizes of one `PatchOperator`.
+    """The sizes of one `PatchOperator`, and of the examples that it trains on.
 
     Attributes
     ----------
@@ -23,74 +23,133 @@ class Branch:
         It reads `tokens` patches of `patch` samples.
     rank : int
         The independent combinations of the input channels.
-    rows : int
-        The samples that a token answers for.
     dense : bool
         Whether every token answers, or the last alone.
+    rows : int
+        The samples that a token answers for.
     floor : float
         The noise, in deviations, that every input is taken to have. A lower floor is sharper, and
         amplifies errors more.
+    n_features, n_residuals : int
+        The principal axes that are kept of a patch, and of what the linear path leaves.
+    width, depth : int
+        Of the network.
+    steps : int
+        The target samples of an example.
+    share : float
+        Its examples in a step, as a share of the batch size.
     """
 
     patch: int
     tokens: int
     rank: int
-    rows: int
     dense: bool
+    rows: int
     floor: float
     n_features: int
     n_residuals: int
     width: int
     depth: int
+    steps: int
+    share: float = 1.0
 
     @property
     def context(self) -> int:
+        """The samples that it reads."""
         return self.patch * self.tokens
 
 
-def lay_out(
-    problem: Problem, memory: int, patch: int | None, width: int | None, depth: int | None
+def lay_out(problem: Problem, memory: int, patch: int | None) -> tuple[Window, list[Branch]]:
+    """Return the window and the branches. `memory` is the context that served ridge best."""
+    rank = _count_live_channels(problem) + problem.task.n_exogenous
+    if problem.task.kind == "forecasting":
+        return _for_forecasting(problem, rank, patch)
+    if problem.task.lookahead is None:
+        return _for_smoothing(problem, rank, memory, patch)
+    return _for_live_smoothing(problem, rank, memory, patch)
+
+
+def _for_smoothing(
+    problem: Problem, rank: int, memory: int, patch: int | None
 ) -> tuple[Window, list[Branch]]:
-    """Return the window and the branches, choosing each size that is None.
+    """Every patch, of about one timescale, answers for its own samples."""
+    affordable = min(MAX_FEATURES // rank, 128 // problem.task.n_outputs, 64)
+    patch = patch or int(max(1, min(max(8, problem.train.timescale), affordable)))
+    context = max((8 if patch * rank <= 128 else 4) * patch, min(memory, 256 // rank))
+    patch, tokens = _cut(problem.window(context).context, patch)
+    window = replace(problem, context=None).window(patch * tokens)
+    branch = _branch(problem, patch, tokens, rank, rows=patch, floor=3e-3, widest=128, dense=True)
+    return window, [replace(branch, depth=4 if branch.n_features <= 128 else 7)]
 
-    `memory` is the context that served linear regression best.
+
+def _for_live_smoothing(
+    problem: Problem, rank: int, memory: int, patch: int | None
+) -> tuple[Window, list[Branch]]:
+    """The last patch, with the earlier ones as its memory, answers for one sample."""
+    patch, context = _recent_past(problem, rank, patch)
+    window = problem.window(max(context, min(memory, 256 // rank)))
+    lookahead = window.context - 1 - window.offset
+    patch, tokens = _cut(window.context, max(patch, 2 * lookahead, window.context // 4))
+    return window, [_branch(problem, patch, tokens, rank, rows=1, floor=3e-3, widest=192)]
+
+
+def _for_forecasting(problem: Problem, rank: int, patch: int | None) -> tuple[Window, list[Branch]]:
+    """One branch composes short blocks. Another answers a short horizon at once, and first.
+
+    A map that is sharp enough for the best short forecast amplifies its own errors, so it is only
+    ever given measurements.
     """
-    task, timescale = problem.task, problem.train.timescale
-    rank = _count_live_channels(problem) + task.n_exogenous
-    dense = task.kind == "smoothing" and task.lookahead is None
-    if dense:
-        wanted_patch = int(np.clip(120 // rank, 1, 8))
-        context = max(K["tokens"] * wanted_patch, min(K.get("mem", 1) * memory, 256 // rank))
-        patch = patch or max(wanted_patch, context // MAX_TOKENS)
-    else:
-        patch = patch or int(np.clip(256 // rank, 4, 32))
-        context = max(patch * K.get("ftokens", 1), K.get("fmem", 0) * memory)
+    horizon, timescale = problem.task.horizon, problem.train.timescale
+    patch, context = _recent_past(problem, rank, patch)
+    step = max(1, min(max(4, round(timescale / 2.5)), patch // 2))
+    is_short = horizon <= max(step, min(2 * timescale, 16))
+    block = max(step, horizon) if is_short else step
+    window = problem.window(max(context, block), block)
+    patch, tokens = _cut(window.context, max(patch, window.block))
 
-    step = K.get("step") or int(np.clip(round(timescale / 2.5), 4, 8))
-    direct = 0 < task.horizon <= min(2 * timescale, 16)
-    block = max(step, task.horizon) if direct else step
-    window = problem.window(context if dense else max(context, block), block)
-    patch = max(min(patch, window.context), window.block if not dense else 1)
-    patch = max(patch, -(-window.context // 64))
-    tokens = window.context // patch
-    if dense:
-        window = replace(problem, context=None).window(patch * tokens)
-    rank = min(rank, max(1, 1024 // patch))
+    rows = min(step, window.block)
+    floor = 0.03 / rank**0.5  # the more channels, the more the network leans on the linear path
+    composed = _branch(problem, patch, tokens, rank, rows=rows, floor=floor, widest=128)
+    steps = min(COMPOSED_BLOCKS * rows, problem.longest - window.context)
+    if not is_short:
+        return window, [replace(composed, steps=steps, share=1 / 3)]
+    direct = _branch(problem, patch, tokens, rank, rows=window.block, floor=1e-4, widest=192)
+    return window, [direct, replace(composed, steps=steps, share=1 / 4)]
+
+
+def _recent_past(problem: Problem, rank: int, patch: int | None) -> tuple[int, int]:
+    """Return a patch that is a delay embedding by itself, and a context of up to four of them."""
+    patch = patch or int(max(4, min(max(16, 0.8 * problem.train.timescale), 256 // rank, 64)))
+    return patch, patch * int(np.clip(256 // (patch * rank), 1, 4))
+
+
+def _cut(context: int, patch: int) -> tuple[int, int]:
+    """Return the patch and the number of tokens that fill a context."""
+    patch = min(max(patch, -(-context // MAX_TOKENS)), context)
+    return patch, context // patch
+
+
+def _branch(
+    problem: Problem,
+    patch: int,
+    tokens: int,
+    rank: int,
+    *,
+    rows: int,
+    floor: float,
+    widest: int,
+    dense: bool = False,
+) -> Branch:
+    n_outputs = problem.task.n_outputs
+    rank = max(1, min(rank, problem.task.n_inputs, MAX_PATCH_VALUES // patch))
     n_features = min(patch * rank, MAX_FEATURES)
-
-    def branch(rows: int, floor: float, width_factor: float) -> Branch:
-        n_residuals = min(rows * task.n_outputs, int(np.clip(task.n_outputs, 128, MAX_FEATURES)))
-        wide = int(np.clip(16 * round(width_factor * n_features**0.5 / 16), 48, 192))
-        return Branch(
-            patch, tokens, rank, rows, dense, floor, n_features, n_residuals, width or wide, depth or (4 if dense else 3)
-        )
-
-    if task.kind == "smoothing":
-        return window, [branch(patch if dense else 1, K["sfloor"], 10)]
-    composed = branch(min(step, window.block), K["cfloor"], 8)
-    if direct:
-        return window, [branch(window.block, K["dfloor"], 11), replace(composed, width=K.get("cw", composed.width))]
-    return window, [composed]
+    n_residuals = min(rows * n_outputs, int(np.clip(n_outputs, 128, MAX_FEATURES)))
+    width = int(np.clip(16 * round(0.56 * (n_features + n_residuals) ** 0.5), 48, widest))
+    return Branch(
+        *(patch, tokens, rank, dense, rows, floor, n_features, n_residuals, width),
+        depth=4 if width <= 96 else 3,
+        steps=rows * tokens if dense else rows,
+    )
 
 
 def _count_live_channels(problem: Problem) -> int:

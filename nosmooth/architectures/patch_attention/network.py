@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nosmooth.architectures.patch_attention.layout import Branch, K
+from nosmooth.architectures.patch_attention.layout import Branch
 from nosmooth.architectures.patch_attention.whitening import Patches, Whitening
 
 CLIP = 8.0  # deviations, beyond which a feature saturates: this bounds the network's share
@@ -32,7 +32,7 @@ class PatchOperator(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Map the last `context` samples of (batch, time, inputs) to (batch, rows, outputs)."""
         features, noise = self.whitening.encode(x[:, -self.branch.context :])
-        level = (noise / self.branch.floor**2).log().expand(-1, self.branch.tokens, 1) / 4
+        level = (noise / self.branch.floor**2).log().expand(-1, features.shape[1], 1) / 4
         hidden = embedded = self.embed(torch.cat([CLIP * (features / CLIP).tanh(), level], dim=2))
         if not self.branch.dense:
             hidden, features = hidden[:, -1:], features[:, -1:]
@@ -45,17 +45,18 @@ class PatchOperator(nn.Module):
 class Block(nn.Module):
     """Attention, then a gated MLP, each added to its input.
 
-    The first block has neither attention nor a norm, so that it can form exact products of a
-    patch's features, of which many systems' equations consist.
+    The first blocks have no norm, so that they can form exact products of the features, of which
+    many systems' equations consist. A branch that answers from its last token attends only once,
+    since its memory does not change.
     """
 
     def __init__(self, branch: Branch, index: int) -> None:
         super().__init__()
-        width, inner = branch.width, int(K["hid"] * branch.width)
-        self.norm = nn.LayerNorm(width, elementwise_affine=False) if index >= K["bare"] else nn.Identity()
-        self.attention = None
-        if branch.tokens > 1 and (index > 0 if branch.dense else index in K.get('fatt', (0,))):
-            self.attention = Attention(width, branch.tokens, by_content=index % 3 == 2)
+        width, inner = branch.width, 3 * branch.width // 2
+        is_bare = index < (2 if branch.dense else 1)
+        self.norm = nn.Identity() if is_bare else nn.LayerNorm(width, elementwise_affine=False)
+        attends = branch.tokens > 1 and (index > 0 if branch.dense else index == 0)
+        self.attention = Attention(width, branch.tokens, index % 3 == 2) if attends else None
         self.gate = nn.Linear(width, inner)
         self.value = nn.Linear(width, inner)
         self.output = nn.Linear(inner, width, bias=False)
@@ -92,7 +93,8 @@ class Attention(nn.Module):
         self.register_buffer("lags", times - times[:, None] + tokens - 1, persistent=False)
 
     def forward(self, queries: Tensor, memory: Tensor) -> Tensor:
-        scores = 10 * self.scores.view(self.heads, -1)[:, self.lags[-queries.shape[1] :]]
+        lags = self.lags[-queries.shape[1] :, -memory.shape[1] :]
+        scores = 10 * self.scores.view(self.heads, -1)[:, lags]
         if self.query and self.key_value:
             query = self.query(queries).unflatten(2, (self.heads, -1)).transpose(1, 2)
             pairs = self.key_value(memory).unflatten(2, (2, self.heads, -1))

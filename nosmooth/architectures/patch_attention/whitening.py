@@ -65,7 +65,7 @@ class Whitening(nn.Module):
         self.register_buffer("differences", differences, persistent=False)
 
     def encode(self, x: Tensor) -> Patches:
-        """Whiten windows of shape (batch, context, inputs)."""
+        """Whiten windows (batch, time, inputs), of whole patches and at most the context."""
         excess = (self._roughness(x.detach()) - self.roughness).relu().mean(dim=1)
         noise = (self.branch.floor**2 + excess)[:, None, None]
         return Patches((self._patches(x) - self.mean) @ self.axes / (self.variances + noise), noise)
@@ -91,7 +91,9 @@ class Whitening(nn.Module):
         intercept, linear, residual = _regress(white, y.double().reshape(len(white), -1))
 
         shut_off = branch.floor**2 / (variances + branch.floor**2)
-        residual_axes = principal_axes(residual + (white * shut_off) @ linear, branch.n_residuals)[1]
+        residual_axes = principal_axes(residual + (white * shut_off) @ linear, branch.n_residuals)[
+            1
+        ]
         self.axes.copy_(axes * variances.sqrt())
         self.variances.copy_(variances)
         self.linear.copy_(linear)
@@ -101,10 +103,12 @@ class Whitening(nn.Module):
         self.leak.copy_((linear @ residual_axes).square())
 
     def _patches(self, x: Tensor) -> Tensor:
-        return (x @ self.channels).view(len(x), self.branch.tokens, -1)
+        return (x @ self.channels).view(len(x), x.shape[1] // self.branch.patch, -1)
 
     def _roughness(self, x: Tensor) -> Tensor:
-        return (x.mT @ self.differences.T).square().mean(dim=2)
+        unused = self.branch.context - x.shape[1]
+        differences = self.differences[unused:, unused:]
+        return (x.mT @ differences.T).square().sum(dim=2) / max(len(differences), 1)
 
 
 def principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
