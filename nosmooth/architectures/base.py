@@ -44,7 +44,7 @@ class Architecture(BaseEstimator, ABC):
         """Map windows of shape (batch, context, inputs) to (batch, block, outputs)."""
 
     def smooth(self, x: Array) -> Array:
-        """Map records of shape (batch, time, observed), of any length, to (batch, time, outputs)."""
+        """Map records (batch, time, observed), of any length, to (batch, time, outputs)."""
         return self.window_.slide(self.predict, x, self.task_.n_outputs)
 
     def forecast(self, past: Array, future: Array) -> Array:

@@ -142,10 +142,10 @@ class Window:
         return (starts[:, None] + np.arange(self.block)).clip(0, n_times - 1)
 
     def _overlaps(self, n_times: int, taper: Array) -> tuple[Array, Array]:
-        """Return where the blocks start, and the share of the answer that each of their rows has."""
+        """Return where the blocks start, and the share of the answer that each row has."""
         last = n_times - self.block
         if last < 0:
-            # A short record is padded at one end and then the other, to answer far from the padding.
+            # A short record is padded at each end in turn, to answer far from the padding.
             starts, ramp = np.array([0, last]), np.linspace(0.01, 1, n_times) ** 4
             weights = np.stack([np.pad(ramp[::-1], (0, -last)), np.pad(ramp, (-last, 0))])
         else:

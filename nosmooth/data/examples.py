@@ -69,9 +69,9 @@ class Examples:
 
     @cached_property
     def timescale(self) -> float:
-        """The lag, in steps, at which the autocorrelation of `x` falls to half its value at lag 1.
+        """The steps over which `x` changes: about where its autocorrelation falls to a half.
 
-        White noise adds to lag 0 alone, so it does not shorten the answer.
+        Fast motion counts even where it rides on slow motion, and white noise does not count.
         """
         length = min(int(np.median(self.lengths)), 1024)
         starts = self.starts(length)
@@ -81,11 +81,16 @@ class Examples:
             return 1.0
         x -= x.mean(axis=(0, 1))
         power = (np.abs(np.fft.rfft(x, 2 * length, axis=1)) ** 2).sum(axis=(0, 2))
-        covariance = (np.fft.irfft(power)[:length] / np.arange(length, 0, -1))[1:]
-        if covariance[0] <= 0.05 * np.fft.irfft(power)[0] / length:
+        lagged = np.fft.irfft(power)[:length] / np.arange(length, 0, -1) / x[:, 0].size
+        signal = lagged[1]  # white noise adds to lag 0 alone
+        if signal <= 0.05 * lagged[0]:
             return 1.0
-        fallen = np.flatnonzero(covariance <= covariance[0] / 2)
-        return float(fallen[0] + 1 if len(fallen) else length)
+        fallen = np.flatnonzero(lagged <= signal / 2)
+        # It adds as much to the square of an increment over one step as over two.
+        one, two = (np.mean((x[:, lag:] - x[:, :-lag]) ** 2) for lag in (1, 2))
+        within = max(x.var(axis=1).mean() - (lagged[0] - signal), 0)
+        by_speed = 1.5 * np.sqrt(3 * within / (two - one)) if two > one else length
+        return float(max(1, min(fallen[0] if len(fallen) else length, round(by_speed))))
 
     @cached_property
     def _measured_before(self) -> Array:

@@ -1,4 +1,4 @@
-"""Keep the processes of a data-parallel fit in step. With one process, nothing here does anything."""
+"""Keep the processes of a data-parallel fit in step. With one process this does nothing."""
 
 import os
 
