@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from skorch.callbacks import Callback
 
@@ -52,7 +53,8 @@ class Checkpoint(Callback):
             "module": net.module_.state_dict(),
             "optimizer": net.optimizer_.state_dict(),
             "history": [
-                {"batches": []} | {key: row[key] for key in columns} for row in net.history
+                {"batches": []} | {key: np.asarray(row[key]).item() for key in columns}
+                for row in net.history
             ],
             "budget": (net.budget.step, net.budget.seconds, net.budget.progress),
             "memories": _memories(net),

@@ -62,6 +62,8 @@ class Branch:
 def lay_out(problem: Problem, memory: int, patch: int | None) -> tuple[Window, list[Branch]]:
     """Return the window and the branches. `memory` is the context that served ridge best."""
     rank = _count_live_channels(problem) + problem.task.n_exogenous
+    # A network memorises windows of which the data holds few, or that hardly move in a record.
+    memory = min(memory, 256 // rank, len(problem.train.x) // 64, problem.longest // 2)
     if problem.task.kind == "forecasting":
         return _for_forecasting(problem, rank, patch)
     if problem.task.lookahead is None:
@@ -75,7 +77,7 @@ def _for_smoothing(
     """Every patch, of about one timescale, answers for its own samples."""
     affordable = min(MAX_FEATURES // rank, 128 // problem.task.n_outputs, 64)
     patch = patch or int(max(1, min(max(8, problem.train.timescale), affordable)))
-    context = max((8 if patch * rank <= 128 else 4) * patch, min(memory, 256 // rank))
+    context = max((8 if patch * rank <= 128 else 4) * patch, memory)
     patch, tokens = _cut(problem.window(context).context, patch)
     window = replace(problem, context=None).window(patch * tokens)
     branch = _branch(problem, patch, tokens, rank, rows=patch, floor=3e-3, widest=128, dense=True)
@@ -87,7 +89,7 @@ def _for_live_smoothing(
 ) -> tuple[Window, list[Branch]]:
     """The last patch, with the earlier ones as its memory, answers for one sample."""
     patch, context = _recent_past(problem, rank, patch)
-    window = problem.window(max(context, min(memory, 256 // rank)))
+    window = problem.window(max(context, memory))
     lookahead = window.context - 1 - window.offset
     patch, tokens = _cut(window.context, max(patch, 2 * lookahead, window.context // 4))
     return window, [_branch(problem, patch, tokens, rank, rows=1, floor=3e-3, widest=192)]

@@ -1,0 +1,118 @@
+"""The default architecture: sharp, gentle on noise, bounded, and no worse than ridge."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nosmooth import Forecaster, SmoothingRegressor
+from nosmooth.architectures import PatchAttention, Window
+from nosmooth.architectures.patch_attention.layout import Branch
+from nosmooth.architectures.patch_attention.whitening import Patches, Whitening
+from nosmooth.data import Examples
+from nosmooth.datasets import make_experiment
+from nosmooth.metrics import normalized_rmse
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(scope="module")
+def lorenz():
+    X, y = make_experiment("lorenz63-smoothing", 130, random_state=0)
+    return X[:110], y[:110], X[110:], y[110:]
+
+
+@pytest.fixture(scope="module")
+def smoother(lorenz):
+    return SmoothingRegressor(max_steps=400, random_state=0).fit(*lorenz[:2])
+
+
+@pytest.fixture(scope="module")
+def forecaster(lorenz):
+    return Forecaster(horizon=8, max_steps=300, random_state=0).fit(lorenz[0])
+
+
+def test_it_beats_the_paper_in_a_few_hundred_steps(smoother, lorenz):
+    *_, X, y = lorenz
+    assert normalized_rmse(y, smoother.predict(X)) < 0.0124
+
+
+@pytest.mark.parametrize("level", [0.001, 0.01, 0.1])
+def test_noise_that_it_never_saw_costs_little(smoother, lorenz, level):
+    *_, X, y = lorenz
+    noisy = X + level * X.std() * np.random.default_rng(0).standard_normal(X.shape)
+    assert normalized_rmse(y, smoother.predict(noisy)) < 0.015 + 3 * level
+
+
+@pytest.mark.parametrize("scale", [0, 1, 1e3, 1e12, 1e200])
+def test_any_input_gets_a_bounded_answer(smoother, forecaster, lorenz, scale):
+    X, y = lorenz[:2]
+    rng = np.random.default_rng(0)
+    wild = scale * np.concatenate([rng.standard_cauchy((3, 251, 1)), X[:3]])
+    for answer, seen in ((smoother.predict(wild), y), (forecaster.predict(wild, horizon=300), X)):
+        low, high = seen.min(axis=(0, 1)), seen.max(axis=(0, 1))
+        assert np.all(np.abs(answer - (low + high) / 2) <= 2.501 * (high - low))
+
+
+def test_a_record_shorter_than_the_context_is_read_without_padding(smoother, lorenz):
+    *_, X, y = lorenz
+    length = smoother.architecture_.window_.context // 2
+    assert normalized_rmse(y[:, :length], smoother.predict(X[:, :length])) < 0.05
+
+
+def test_a_short_horizon_is_sharp_and_its_rollout_stays_on_the_attractor(forecaster, lorenz):
+    X = lorenz[2]
+    assert len(forecaster.architecture_.branches_) == 2
+    rollout = forecaster.predict(X[:, :200], horizon=1500)
+    assert normalized_rmse(X[:, 200:208], rollout[:, :8]) < 0.01
+    assert_array_equal(rollout[:, :8], forecaster.predict(X[:, :200]))
+    assert rollout[:, 500:].std() == pytest.approx(X.std(), rel=0.15)
+
+
+def test_on_noise_it_answers_as_ridge_does():
+    X, y = np.random.default_rng(0).standard_normal((2, 600, 1))
+    y += 0.3 * X
+    settings = {"max_steps": 60, "random_state": 0}
+    ours, ridge = (
+        SmoothingRegressor(name, **settings).fit(X, y) for name in ("patch-attention", "linear")
+    )
+    assert_allclose(ours.predict(X), ridge.predict(X), atol=1e-6)
+
+
+def test_the_linear_path_is_ridge_regression_at_every_noise_level():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((500, 6, 1)).cumsum(axis=1).cumsum(axis=1)
+    y = np.tanh(x[:, -2:] / 5) + x[:, :2]
+    whitening = Whitening(Branch(6, 1, 1, False, 2, 1e-3, 6, 2, 8, 1, 2), 1, 1)
+    whitening.fit(torch.tensor(x).float(), torch.tensor(y).float())
+    centred, targets = x[..., 0] - x[..., 0].mean(axis=0), y[..., 0]
+    for level in (0.0, 3.0):
+        noisy = x[:1] + level * rng.standard_normal((1, 6, 1))
+        features, noise = whitening.encode(torch.tensor(noisy).float())
+        answer = whitening.decode(Patches(features, noise), torch.zeros(1, 1, 2))
+        covariance = centred.T @ centred / 500 + noise.item() * np.eye(6)
+        weights = np.linalg.solve(covariance, centred.T @ targets / 500)
+        expected = (noisy - x.mean(axis=0)).ravel() @ weights + targets.mean(axis=0)
+        assert (noise.item() > 0.1) == (level > 0)
+        assert_allclose(answer.ravel(), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("sizes", "message"), [({"width": 30}, "of 4"), ({"depth": 0}, "depth")])
+def test_impossible_sizes_are_refused(lorenz, sizes, message):
+    with pytest.raises(ValueError, match=message):
+        SmoothingRegressor(PatchAttention(**sizes)).fit(*lorenz[:2])
+
+
+@pytest.mark.parametrize("n_times", [1, 5, 16, 17, 100])
+def test_sliding_the_identity_returns_the_record(n_times):
+    x = np.random.default_rng(0).standard_normal((3, n_times, 2)).astype(np.float32)
+    for taper in (None, np.linspace(0.01, 1, 16) ** 8):
+        assert_allclose(Window(16, 16, 0).slide(lambda window: window, x, 2, taper), x, atol=1e-5)
+
+
+@pytest.mark.parametrize(("offsets", "noise"), [(0, 0), (0, 0.5), (20, 0)])
+def test_the_timescale_of_a_tone_ignores_noise_and_offsets(offsets, noise):
+    rng = np.random.default_rng(0)
+    x = np.sin(np.arange(1000)[:, None] / 10 + rng.uniform(0, 7, (200, 1, 1)))
+    x += offsets * rng.standard_normal((200, 1, 1)) + noise * rng.standard_normal(x.shape)
+    assert 10 <= Examples.from_arrays(x, x).timescale <= 16  # cos(lag / 10) is 1/2 at lag 10.5
