@@ -69,5 +69,5 @@ class Architecture(BaseEstimator, ABC):
 
     def set_state(self, state: dict[str, Any]) -> Self:
         """Restore what `get_state` returned."""
-        vars(self).update(state)
+        self.__dict__.update(state)
         return self

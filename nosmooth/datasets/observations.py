@@ -65,9 +65,10 @@ def find_channels(selection: Any, names: list[Any]) -> list[int]:
     """Return the positions of channels given by number, name, slice or boolean mask."""
     if isinstance(selection, slice):
         selection = range(len(names))[selection]
-    items = [selection] if isinstance(selection, str) or not np.iterable(selection) else selection
+    is_single = isinstance(selection, str) or not np.iterable(selection)
+    items = [selection] if is_single else list(selection)
     if len(items) == len(names) and all(isinstance(each, bool | np.bool_) for each in items):
-        items = np.flatnonzero(items)
+        items = np.flatnonzero(items).tolist()
     channels = []
     for item in items:
         if item in names:

@@ -156,7 +156,8 @@ def _search(lie: LieDerivatives, states: Array, first: int, last: int) -> list[_
         if order < last and (order < first or jacobian.shape[1] < states.shape[1]):
             continue
         ranks, conditioning, is_clear = _numerical_rank(jacobian[pending], noise[pending])
-        for state, rank, ratio, clear in zip(pending, ranks, conditioning, is_clear, strict=True):
+        findings = zip(pending.tolist(), ranks, conditioning, is_clear, strict=True)
+        for state, rank, ratio, clear in findings:
             is_stalled = clear and state in found and found[state].rank == rank
             stalled[state] = stalled[state] + 1 if is_stalled else 0
             if rank == states.shape[1]:

@@ -45,7 +45,8 @@ class LeadTimeDisplay(Display):
     ) -> Self:
         """Draw a fitted forecaster's errors on `y`, or in a backtest along `X`."""
         estimator, X = final_step(estimator, X)
-        errors = _errors_by_lead(*estimator.evaluate(X, y), estimator.y_scale_)
+        y_true, y_pred = estimator.evaluate(X, y)
+        errors = _errors_by_lead(y_true, y_pred, estimator.y_scale_)
         return cls(errors, estimator.dt_, name).plot(ax)
 
     @classmethod

@@ -135,7 +135,7 @@ class FieldDisplay(Display):
         for row, case in zip(axes, self.cases, strict=True):
             true = np.ma.masked_invalid(case.y_true)
             error = (case.y_pred - true) / np.ma.sqrt((true**2).mean(axis=1, keepdims=True))
-            largest = np.abs(np.ma.masked_invalid(error)).filled(0).max() or 1.0
+            largest = np.abs(np.ma.masked_invalid(error).filled(0)).max() or 1.0
             values = {"cmap": "viridis", "vmin": true.min(), "vmax": true.max()}
             panels = [
                 (f"{case.title}\ntruth", true, values),

@@ -67,7 +67,7 @@ class Exponential:
         substeps = 1
         for sample in count():
             after = self.etdrk4(modes, dt, substeps)
-            is_checked = sample % CHECK_EVERY and np.isfinite(after).all()
+            is_checked = bool(sample % CHECK_EVERY and np.isfinite(after).all())
             while not is_checked:
                 coarse, after = after, self.etdrk4(modes, dt, 2 * substeps)
                 excess = _relative(after - coarse, after) / tolerance

@@ -92,7 +92,8 @@ def _call_back(function: Callable[[Array], Array], size: int, errors: list[BaseE
 
     def field(source: int, target: int) -> None:
         state, slope = (
-            np.frombuffer((ctypes.c_double * size).from_address(each)) for each in (source, target)
+            np.frombuffer(memoryview((ctypes.c_double * size).from_address(each)))
+            for each in (source, target)
         )
         try:
             slope[:] = np.nan if errors or not np.isfinite(state).all() else function(state)

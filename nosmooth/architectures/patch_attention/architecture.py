@@ -113,7 +113,8 @@ class PatchAttention(NeuralArchitecture):
             own = int(np.ceil(count * branch.share))
             x, y = self.window_.draw_spans(examples, own, rng, steps=branch.steps, replace=True)
             noisy = x[: int(own * self._noisy_share), : self.window_.context]
-            levels = np.exp(rng.uniform(*np.log([branch.floor, LOUDEST_NOISE]), (len(noisy), 1, 1)))
+            low, high = np.log([branch.floor, LOUDEST_NOISE])
+            levels = np.exp(rng.uniform(low, high, (len(noisy), 1, 1)))
             noisy += levels.astype(np.float32) * rng.standard_normal(noisy.shape, np.float32)
             if branch.dense and rng.random() < SHORT_SHARE:
                 length = branch.patch * rng.integers(1, branch.tokens + 1)
@@ -132,7 +133,7 @@ class PatchAttention(NeuralArchitecture):
         return torch.stack(losses).sum()
 
     def finish(self, problem: Problem) -> None:
-        rival = vars(self).pop("_rival")
+        rival = self.__dict__.pop("_rival")
         if problem.validation:
             if self.module_[0].branch.dense:
                 self.taper_ = self._measure_taper(problem)
@@ -165,7 +166,9 @@ class PatchAttention(NeuralArchitecture):
         return self.window_.slide(self.predict, x, self.task_.n_outputs, self.taper_)
 
     def forecast(self, past: Array, future: Array) -> Array:
-        return (self.linear_ or super()).forecast(past, future)
+        if self.linear_:
+            return self.linear_.forecast(past, future)
+        return super().forecast(past, future)
 
     def _measure_taper(self, problem: Problem) -> Array:
         """Trust each row of a window by its held-out error: a driven system needs a long past."""
