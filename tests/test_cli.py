@@ -86,7 +86,9 @@ def test_a_forecast_continues_the_dates():
     run("fit data.csv --horizon 10 -a linear -o model")
     WAVES.head(900).to_csv("past.csv")
     run("predict model past.csv --horizon 30 -o out.csv")
-    pd.testing.assert_frame_equal(read("out.csv"), WAVES[900:930], atol=0.05, check_freq=False)
+    forecast, truth = read("out.csv"), WAVES[900:930]
+    assert list(forecast.index) == list(truth.index)
+    pd.testing.assert_frame_equal(forecast.set_axis(truth.index), truth, atol=0.05)
 
 
 def test_known_inputs_are_matched_to_their_trajectory_by_label():

@@ -210,10 +210,12 @@ def test_records_come_back_exactly(tmp_path, suffix, index):
     frame.iloc[2] = np.nan
     path = tmp_path / f"data{suffix}"
     write(frame, path)
-    assert_frame_equal(read(path), frame, check_exact=True, check_freq=False)
+    exactly = {"check_exact": True, "check_freq": False, "check_index_type": False}  # ns or µs
+    assert read(path).index.dtype.kind == frame.index.dtype.kind
+    assert_frame_equal(read(path), frame, **exactly)
     write([frame, frame.head(4)], path)
     for record, expected in zip(read(path), [frame, frame.head(4)], strict=True):
-        assert_frame_equal(record, expected, check_exact=True, check_freq=False)
+        assert_frame_equal(record, expected, **exactly)
 
 
 @pytest.mark.parametrize("suffix", [*SUFFIXES, ".npy"])
