@@ -116,3 +116,11 @@ def test_the_timescale_of_a_tone_ignores_noise_and_offsets(offsets, noise):
     x = np.sin(np.arange(1000)[:, None] / 10 + rng.uniform(0, 7, (200, 1, 1)))
     x += offsets * rng.standard_normal((200, 1, 1)) + noise * rng.standard_normal(x.shape)
     assert 10 <= Examples.from_arrays(x, x).timescale <= 16  # cos(lag / 10) is 1/2 at lag 10.5
+
+
+def test_gaps_do_not_amplify_noise_that_it_never_saw(smoother, lorenz):
+    *_, X, y = lorenz
+    rng = np.random.default_rng(0)
+    noisy = X + 0.01 * X.std() * rng.standard_normal(X.shape)
+    noisy[rng.random(X.shape) < 0.1] = np.nan
+    assert normalized_rmse(y, smoother.predict(noisy)) < 0.04

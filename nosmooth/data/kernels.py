@@ -51,6 +51,13 @@ def weights(kernel: Array, lags: Array, usable: Array, dense: bool) -> Array:
     return found + (1 - found.sum(axis=-1, keepdims=True)) * share
 
 
+def noise_probes(kernel: Array, lags: Array, usable: Array) -> Array:
+    """Return the two unit weightings (..., 2, neighbour) that best cancel a kernel's signals."""
+    among = SHAPES[int(kernel[0])](np.abs(lags[..., :, None] - lags[..., None, :]) / kernel[1])
+    among = np.where(usable[..., :, None] & usable[..., None, :], among, np.eye(lags.shape[-1]))
+    return np.linalg.eigh(among).eigenvectors[..., :2].mT * usable[..., None, :]
+
+
 def choose_kernels(values: Array, steps: Array) -> Array:
     """Return the kernel that best restores hidden samples, for each of (row, channel) `values`."""
     chosen = []

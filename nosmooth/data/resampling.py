@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from nosmooth.data.examples import Array
-from nosmooth.data.kernels import NEIGHBOURS, distinct_rows, is_dense, weights
+from nosmooth.data.kernels import NEIGHBOURS, distinct_rows, is_dense, noise_probes, weights
 from nosmooth.data.times import usual_spacing
 
 TOLERANCE = 1e-6  # steps
+UNNOTICED = 5e-4  # noise, as a share of the neighbours' spread, that clean data can seem to have
 BATCH = 2**14  # estimates made at once
 
 
@@ -63,8 +64,8 @@ def resample(
             near, usable, gap = samples.nearest(trajectory, at, rows[target], reach[target])
             lags = np.where(usable, steps[near % len(steps)] - at[:, None], 1e3)
             lags, first, which = distinct_rows(lags.round(9))
-            shares = weights(kernels[channels[0]], lags, usable[first], dense)[which]
-            found = _combine(series[:, near.T].astype(float), shares.T)
+            neighbours = series[:, near.T].astype(float)
+            found = _krige(neighbours, kernels[channels[0]], lags, usable[first], which, dense)
             found[:, ~usable.any(axis=1)] = np.nan
             if len(measured) < len(values):
                 trajectory = np.arange(len(values))[:, None]
@@ -98,6 +99,30 @@ def _alike(values: Array, kernels: Array) -> Iterator[tuple[Array, Array]]:
     for channels in alike.values():
         marks = measured[channels[0]]
         yield np.array(channels), marks[:1] if marks.all() else marks
+
+
+def _krige(
+    neighbours: Array, kernel: Array, lags: Array, usable: Array, which: Array, dense: bool
+) -> Array:
+    """Estimate from (series, neighbour, target) values, with each target's `lags` at `which`.
+
+    In a long gap or past an end, a kernel that suits clean data multiplies noise a hundredfold.
+    There its lead over a gentle kernel is kept only if the neighbours' noise cannot explain it.
+    """
+    shares = weights(kernel, lags, usable, dense)
+    found = _combine(neighbours, shares[which].T)
+    if len(risky := np.flatnonzero(np.square(shares).sum(axis=1)[which] > 4)):
+        patterns, which = np.unique(which[risky], return_inverse=True)
+        lags, usable, neighbours = lags[patterns], usable[patterns], neighbours[:, :, risky]
+        gentle = weights(np.maximum(kernel, [0, 0, 1e-2]), lags, usable, dense)
+        safe = _combine(neighbours, gentle[which].T)
+        probes = noise_probes(kernel, lags, usable)[which]
+        noise = np.einsum("tpn,snt->spt", probes, neighbours - neighbours[:, :1])
+        gain = np.square(shares[patterns] - gentle).sum(axis=1)[which]
+        excess = np.square(noise).mean(axis=1) - UNNOTICED**2 * neighbours.var(axis=1)
+        lead, doubt = found[:, risky] - safe, 9 * gain * excess.clip(min=0)
+        found[:, risky] = safe + lead * lead**4 / (lead**4 + doubt**2 + 1e-300)
+    return found
 
 
 def _combine(neighbours: Array, shares: Array) -> Array:

@@ -25,7 +25,7 @@ from nosmooth.training.options import Recipe
 from nosmooth.training.soap import SOAP
 
 FEW_ROWS = 20_000  # with fewer the network overfits, so it gets weight decay and more noise
-SHORT_SHARE = 0.08  # of the batches are cut short, as records between long gaps are
+SHORT_SHARE = 0.08  # of the examples stand for short records, and for the ends of records
 LOUDEST_NOISE = 0.1  # in deviations, of what is added in training
 
 
@@ -116,7 +116,9 @@ class PatchAttention(NeuralArchitecture):
             low, high = np.log([branch.floor, LOUDEST_NOISE])
             levels = np.exp(rng.uniform(low, high, (len(noisy), 1, 1)))
             noisy += levels.astype(np.float32) * rng.standard_normal(noisy.shape, np.float32)
-            if branch.dense and rng.random() < SHORT_SHARE:
+            if self.task_.lookahead is not None:
+                _hold_ends(x[own - int(own * SHORT_SHARE) :], self.window_.offset, rng)
+            elif branch.dense and rng.random() < SHORT_SHARE:
                 length = branch.patch * rng.integers(1, branch.tokens + 1)
                 x, y = x[:, :length], y[:, :length]
             batch += [x, y]
@@ -180,6 +182,13 @@ class PatchAttention(NeuralArchitecture):
 
 def _is_few(examples: Examples) -> bool:
     return len(examples.x) < FEW_ROWS
+
+
+def _hold_ends(x: Array, target: int, rng: np.random.Generator) -> None:
+    """Pad windows in place, as `Window.slide` does where a record starts or ends near `target`."""
+    first = rng.integers(-target, target + 1, (len(x), 1))
+    last = np.where(first > 0, x.shape[1], rng.integers(target, x.shape[1], (len(x), 1)))
+    x[:] = np.take_along_axis(x, np.arange(x.shape[1]).clip(first, last)[:, :, None], axis=1)
 
 
 def _balanced(prediction: Tensor, y: Tensor, rows: int) -> tuple[Tensor, Tensor]:
