@@ -107,12 +107,13 @@ def _with_margins(rows: slice, steps: Array, limit: float, causal: bool) -> slic
 def _cases(gaps: Array, causal: bool) -> Array:
     """Class each row by the longest gap of its channels, or by half of one that it adjoins.
 
-    The second kind is negative: it gets that case's interval, but has no say in its width.
+    The second kind is negative: it gets that case's interval, but has no say in its width. What
+    lies beyond the ends counts as a gap.
     """
-    if not any(gaps.strides):  # one zero, broadcast
-        return np.zeros(gaps.shape[:2], np.int8)
-    longest = np.minimum(gaps.max(axis=2), 2 * GAP_CASES[-1])
-    around = maximum_filter1d(longest, 5, axis=1, origin=2 if causal else 0, mode="constant")
+    is_broadcast = not any(gaps.strides)  # of one zero, so one trajectory stands for all
+    longest = np.minimum((gaps[:1, :, :1] if is_broadcast else gaps).max(axis=2), 2 * GAP_CASES[-1])
+    edges = {"origin": 2 if causal else 0, "mode": "constant", "cval": GAP_CASES[-1]}
+    around = maximum_filter1d(longest, 5, axis=1, **edges)
     own, adjoining = (np.searchsorted(GAP_CASES, gap - 0.75) for gap in (longest, around / 2))
     return np.where(adjoining > own, -adjoining, own)
 
