@@ -47,7 +47,7 @@ from nosmooth import SmoothingRegressor
 
 model = SmoothingRegressor(device="cpu").set_params(**{SMALL}).fit(*np.load("data.npz").values())
 model.save(os.environ["RANK"])
-print("of", torch.distributed.get_world_size(), "with threads", torch.get_num_threads())
+assert (torch.distributed.get_world_size(), torch.get_num_threads()) == (2, 1)
 """
 
 
@@ -143,7 +143,6 @@ def test_two_processes_under_torchrun_make_the_fit_that_one_makes(data, tmp_path
         timeout=600,
     )
     assert finished.returncode == 0, finished.stderr
-    assert finished.stdout.count("of 2 with threads 1") == 2
 
     first, second = (nosmooth.load(tmp_path / rank) for rank in "01")
     np.testing.assert_array_equal(first.predict(data[0]), second.predict(data[0]))

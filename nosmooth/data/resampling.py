@@ -10,6 +10,7 @@ from nosmooth.data.kernels import NEIGHBOURS, distinct_rows, is_dense, noise_pro
 from nosmooth.data.times import usual_spacing
 
 TOLERANCE = 1e-6  # steps
+RISKY_GAIN = 10  # of noise, from which an estimate is checked against a gentler one
 UNNOTICED = 5e-4  # noise, as a share of the neighbours' spread, that clean data can seem to have
 BATCH = 2**14  # estimates made at once
 
@@ -111,7 +112,7 @@ def _krige(
     """
     shares = weights(kernel, lags, usable, dense)
     found = _combine(neighbours, shares[which].T)
-    if len(risky := np.flatnonzero(np.square(shares).sum(axis=1)[which] > 4)):
+    if len(risky := np.flatnonzero(np.linalg.norm(shares, axis=1)[which] > RISKY_GAIN)):
         patterns, which = np.unique(which[risky], return_inverse=True)
         lags, usable, neighbours = lags[patterns], usable[patterns], neighbours[:, :, risky]
         gentle = weights(np.maximum(kernel, [0, 0, 1e-2]), lags, usable, dense)
