@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from nosmooth import Forecaster, SmoothingRegressor
 from nosmooth.architectures import PatchAttention, Window
 from nosmooth.architectures.patch_attention.layout import Branch
+from nosmooth.architectures.patch_attention.network import Block
 from nosmooth.architectures.patch_attention.whitening import Patches, Whitening
 from nosmooth.data import Examples
 from nosmooth.datasets import make_experiment
@@ -95,6 +96,15 @@ def test_the_linear_path_is_ridge_regression_at_every_noise_level():
         expected = (noisy - x.mean(axis=0)).ravel() @ weights + targets.mean(axis=0)
         assert (noise.item() > 0.1) == (level > 0)
         assert_allclose(answer.ravel(), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("index", range(1, 7))
+def test_a_deep_networks_later_blocks_cannot_amplify_a_large_token(index):
+    torch.manual_seed(0)
+    block = Block(Branch(4, 3, 1, True, 4, 1e-3, 4, 4, 16, 7, 12), index).double()
+    hidden = torch.randn(2, 3, 16, dtype=torch.float64)
+    usual, large = (block(scale * hidden, None) - scale * hidden for scale in (1, 1e4))
+    torch.testing.assert_close(large, usual, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(("sizes", "message"), [({"width": 30}, "of 4"), ({"depth": 0}, "depth")])

@@ -86,8 +86,9 @@ class PatchAttention(NeuralArchitecture):
         branch = self.module_[0].branch
         is_narrow = branch.width <= 64
         tokens = 512 if is_narrow else 1024 if branch.dense else 768
+        decay = 0.1 if _is_few(problem.train) else 0.05 if branch.is_deep else 0.0
         return Recipe(
-            optimizer=partial(SOAP, weight_decay=0.1 if _is_few(problem.train) else 0.0),
+            optimizer=partial(SOAP, weight_decay=decay),
             learning_rate=1e-2 if branch.dense else 6e-3,
             batch_size=tokens // branch.tokens if branch.dense else tokens,
             steps=6000,

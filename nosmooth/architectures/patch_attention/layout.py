@@ -58,6 +58,11 @@ class Branch:
         """The samples that it reads."""
         return self.patch * self.tokens
 
+    @property
+    def is_deep(self) -> bool:
+        """Whether it needs guarding against weights that grow until a rare input explodes."""
+        return self.depth > 4
+
 
 def lay_out(problem: Problem, memory: int, patch: int | None) -> tuple[Window, list[Branch]]:
     """Return the window and the branches. `memory` is the context that served ridge best."""

@@ -53,7 +53,7 @@ class Block(nn.Module):
     def __init__(self, branch: Branch, index: int) -> None:
         super().__init__()
         width, inner = branch.width, 3 * branch.width // 2
-        is_bare = index < (2 if branch.dense else 1)
+        is_bare = index < (2 if branch.dense and not branch.is_deep else 1)
         self.norm = nn.Identity() if is_bare else nn.LayerNorm(width, elementwise_affine=False)
         attends = branch.tokens > 1 and (index > 0 if branch.dense else index == 0)
         self.attention = Attention(width, branch.tokens, index % 3 == 2) if attends else None
