@@ -154,7 +154,10 @@ class PatchAttention(NeuralArchitecture):
         return self.module_[0](x)
 
     def compose(self, past: Tensor, future: Tensor) -> Tensor:
-        return self.window_.compose(self.forward, past, future, torch, then=self.module_[-1])
+        # Errors build up in a rollout beyond what training saw. A second branch answers only past
+        # the horizon, so it can give up some sharpness to absorb them.
+        then = partial(self.module_[1], caution=2.0) if len(self.module_) > 1 else None
+        return self.window_.compose(self.forward, past, future, torch, then)
 
     def predict(self, x: Array) -> Array:
         return self.linear_.predict(x) if self.linear_ else super().predict(x)

@@ -29,9 +29,12 @@ class PatchOperator(nn.Module):
             nn.init.zeros_(parameter)  # training starts from the linear answer
         self.register_buffer("limits", torch.zeros(2, n_outputs))
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Map the last `context` samples of (batch, time, inputs) to (batch, rows, outputs)."""
-        features, noise = self.whitening.encode(x[:, -self.branch.context :])
+    def forward(self, x: Tensor, caution: float = 1.0) -> Tensor:
+        """Map the last `context` samples of (batch, time, inputs) to (batch, rows, outputs).
+
+        `caution` multiplies the branch's floor.
+        """
+        features, noise = self.whitening.encode(x[:, -self.branch.context :], caution)
         level = (noise / self.branch.floor**2).log().expand(-1, features.shape[1], 1) / 4
         hidden = embedded = self.embed(torch.cat([CLIP * (features / CLIP).tanh(), level], dim=2))
         if not self.branch.dense:

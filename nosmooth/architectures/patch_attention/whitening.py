@@ -64,10 +64,10 @@ class Whitening(nn.Module):
         differences = torch.eye(branch.context).diff(n=order, dim=0) / comb(2 * order, order) ** 0.5
         self.register_buffer("differences", differences, persistent=False)
 
-    def encode(self, x: Tensor) -> Patches:
+    def encode(self, x: Tensor, caution: float = 1.0) -> Patches:
         """Whiten windows (batch, time, inputs), of whole patches and at most the context."""
         excess = (self._roughness(x.detach()) - self.roughness).relu().mean(dim=1)
-        noise = (self.branch.floor**2 + excess)[:, None, None]
+        noise = ((caution * self.branch.floor) ** 2 + excess)[:, None, None]
         return Patches((self._patches(x) - self.mean) @ self.axes / (self.variances + noise), noise)
 
     def decode(self, patches: Patches, residual: Tensor) -> Tensor:
