@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.problem import Problem
@@ -94,6 +95,14 @@ def held_out_error(problem: Problem, context: int, rows: int) -> Callable[[Archi
     x, y = span.draw_spans(problem.validation, rows // min(steps, 64), rng)
     past, future = x[:, :context], x[:, context:, problem.task.n_outputs :]
     return lambda model: squared_error(model.forecast(past, future), y) if len(x) else 0.0
+
+
+def measure_taper(model: Architecture, problem: Problem) -> Array:
+    """Trust each row of a window by its held-out error: a driven system needs a long past."""
+    x, y = model.window_.draw(problem.validation, 512, np.random.default_rng(problem.seed))
+    errors = measured_mean(np.square(model.predict(x) - y, dtype=float)).mean(axis=1)
+    errors = uniform_filter1d(errors, 5, mode="nearest").clip(min=0) + 1e-12
+    return model.window_.taper**0.25 * (errors.min() / errors) ** 2
 
 
 def best_fit(

@@ -36,6 +36,11 @@ class Window:
         return self.offset == self.context
 
     @property
+    def is_dense(self) -> bool:
+        """Whether there is an answer for every sample that is read."""
+        return self.offset == 0 and self.block == self.context
+
+    @property
     def taper(self) -> Array:
         """Weights for a block's rows. Answers are best in the middle, which sees both ways."""
         return np.sin(np.pi * (np.arange(self.block) + 0.5) / self.block) ** 2
@@ -117,13 +122,14 @@ class Window:
         x: Array,
         n_outputs: int,
         taper: Array | None = None,
+        stride: int | None = None,
     ) -> Array:
         """Smooth (batch, time, observed) by overlap-add, in time linear in its length.
 
-        `taper` weighs the rows of a block, and windows overlap more the narrower it is.
+        `taper` weighs the rows of a block, and by default windows overlap more the narrower it is.
         """
         n_records, n_times, n_channels = x.shape
-        starts, shares = self._overlaps(n_times, self.taper if taper is None else taper)
+        starts, shares = self._overlaps(n_times, self.taper if taper is None else taper, stride)
         y = np.zeros((n_records, n_times, n_outputs), np.float32)
         n_windows = n_records * len(starts)
         batch = max(1, BATCH_VALUES // (self.context * max(n_channels, n_outputs, 16)))
@@ -141,7 +147,7 @@ class Window:
     def _rows(self, starts: Array, n_times: int) -> Array:
         return (starts[:, None] + np.arange(self.block)).clip(0, n_times - 1)
 
-    def _overlaps(self, n_times: int, taper: Array) -> tuple[Array, Array]:
+    def _overlaps(self, n_times: int, taper: Array, stride: int | None) -> tuple[Array, Array]:
         """Return where the blocks start, and the share of the answer that each row has."""
         last = n_times - self.block
         if last < 0:
@@ -149,8 +155,8 @@ class Window:
             starts, ramp = np.array([0, last]), np.linspace(0.01, 1, n_times) ** 4
             weights = np.stack([np.pad(ramp[::-1], (0, -last)), np.pad(ramp, (-last, 0))])
         else:
-            stride = np.clip(round(taper.sum() / taper.max()), self.block // 4, self.block // 2)
-            starts = np.append(np.arange(0, last, max(1, stride)), last)
+            width = np.clip(round(taper.sum() / taper.max()), self.block // 4, self.block // 2)
+            starts = np.append(np.arange(0, last, max(1, stride or width)), last)
             weights = np.broadcast_to(taper, (len(starts), self.block))
         rows = self._rows(starts, n_times)
         return starts, (weights / np.bincount(rows.ravel(), weights.ravel())[rows]).astype("f4")

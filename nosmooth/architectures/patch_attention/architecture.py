@@ -5,20 +5,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy.ndimage import uniform_filter1d
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
+from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.linear import Linear
 from nosmooth.architectures.neural import NeuralArchitecture
 from nosmooth.architectures.patch_attention.layout import Branch, lay_out
 from nosmooth.architectures.patch_attention.network import PatchOperator
+from nosmooth.architectures.patch_attention.solved import SolvedMap, solve
 from nosmooth.architectures.problem import Problem
-from nosmooth.architectures.selection import held_out_error, measured_mean, widened_range
+from nosmooth.architectures.selection import (
+    JUDGED_STEPS,
+    WORTHWHILE,
+    held_out_error,
+    measure_taper,
+    widened_range,
+)
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array, Examples
 from nosmooth.training.options import Recipe
@@ -27,6 +34,7 @@ from nosmooth.training.soap import SOAP
 FEW_ROWS = 20_000  # with fewer the network overfits, so it gets weight decay and more noise
 SHORT_SHARE = 0.08  # of the examples stand for short records, and for the ends of records
 LOUDEST_NOISE = 0.1  # in deviations, of what is added in training
+TOLERANCES = 0.05, 0.01, 2e-3, 4e-4, 8e-5  # for the solved map's doubt
 
 
 class PatchAttention(NeuralArchitecture):
@@ -35,6 +43,10 @@ class PatchAttention(NeuralArchitecture):
     It measures the noise in each window and reads only what stands above it, so a model that was
     trained on clean data degrades gently. Its answers never lie more than two training ranges
     outside the training range. Unless it validates clearly better than `Linear`, that answers.
+
+    Where the data is clean and has few channels, a readout of random features is solved exactly as
+    well. If that validates better, it answers the windows that are like its training data, and the
+    network answers the rest, and everything past the horizon.
 
     Parameters
     ----------
@@ -49,6 +61,8 @@ class PatchAttention(NeuralArchitecture):
     ----------
     branches_ : list of dict
         The sizes of the network or, for a short horizon, of the two networks.
+    solved_ : SolvedMap or None
+        The exact readout, if it answers.
     linear_ : Linear or None
         The ridge regression, if that is what answers.
     """
@@ -62,19 +76,22 @@ class PatchAttention(NeuralArchitecture):
         self.depth = depth
         self.patch = patch
 
+    def fit(self, problem: Problem) -> Self:
+        # `finish` needs some of the time.
+        return super().fit(_hurried(problem, max(0.94, 1 - 2 / max(problem.options.time_left, 1))))
+
     def choose_window(self, problem: Problem) -> Window:
         chosen = {name: size for name, size in self.get_params().items() if size is not None}
         for name, size in chosen.items():
             check_scalar(size, name, Integral, min_val=1)
         if chosen.get("width", 0) % 4:
             raise ValueError(f"width must be a multiple of 4, for the heads; got {self.width}.")
-        options = replace(
-            problem.options, deadline=time.monotonic() + problem.options.time_left / 4
-        )
-        self._rival = Linear().fit(replace(problem, options=options))
-        window, branches = lay_out(problem, self._rival.window_.context, chosen.pop("patch", None))
+        rival = Linear().fit(_hurried(problem, 1 / 4))
+        window, branches = lay_out(problem, rival.window_.context, chosen.pop("patch", None))
+        self._rivals = rival, solve(_hurried(problem, 1 / 2), window, rival)
         self.branches_ = [asdict(branch) | chosen for branch in branches]
         self.linear_: Linear | None = None
+        self.solved_: SolvedMap | None = None
         self.taper_: Array | None = None
         return window
 
@@ -136,19 +153,21 @@ class PatchAttention(NeuralArchitecture):
         return torch.stack(losses).sum()
 
     def finish(self, problem: Problem) -> None:
-        rival = self.__dict__.pop("_rival")
+        """Let the network answer only if it beats ridge, and the solved map if it beats both."""
+        rival, solved = self.__dict__.pop("_rivals")
         if problem.validation:
             if self.module_[0].branch.dense:
-                self.taper_ = self._measure_taper(problem)
+                self.taper_ = measure_taper(self, problem)
             context = max(self.window_.context, rival.window_.context)
             error_of = held_out_error(problem, context, rows=8192)
+            error = self._admit(solved, error_of) if solved else error_of(self)
             # The less there is to validate on, the more of a lead could be luck.
             n_independent = np.isfinite(problem.validation.y[:, 0]).sum() / problem.train.timescale
             margin = np.clip(2 / np.sqrt(n_independent + 1), 0.02, 0.7)
-            if error_of(self) < (1 - margin) * error_of(rival):
+            if error < (1 - margin) * error_of(rival):
                 return
         rival.limits_ = self.module_[0].limits.cpu().numpy()
-        self.linear_, self.window_ = rival, rival.window_
+        self.linear_, self.solved_, self.window_ = rival, None, rival.window_
 
     def forward(self, x: Tensor) -> Tensor:
         return self.module_[0](x)
@@ -165,23 +184,66 @@ class PatchAttention(NeuralArchitecture):
     def smooth(self, x: Array) -> Array:
         if self.linear_:
             return self.linear_.smooth(x)
-        branch = self.module_[0].branch
-        if branch.dense and branch.patch <= x.shape[1] < branch.context:  # needs no padding
-            length = x.shape[1] - x.shape[1] % branch.patch
-            return Window(length, length, 0).slide(self.predict, x, self.task_.n_outputs)
-        return self.window_.slide(self.predict, x, self.task_.n_outputs, self.taper_)
+        if self.solved_:
+            return _complete(self.solved_.smooth(x), self._smooth, x)
+        return self._smooth(x)
 
     def forecast(self, past: Array, future: Array) -> Array:
         if self.linear_:
             return self.linear_.forecast(past, future)
-        return super().forecast(past, future)
+        if not self.solved_:
+            return super().forecast(past, future)
+        reach = min(self.task_.horizon, JUDGED_STEPS)  # no further than it was validated
+        y = self.solved_.forecast(past, future[:, :reach])
+        if future.shape[1] > reach:
+            rows = np.concatenate([past, np.concatenate([y, future[:, :reach]], axis=2)], axis=1)
+            y = np.concatenate([y, super().forecast(rows, future[:, reach:])], axis=1)
+        return _complete(y, super().forecast, past, future)
 
-    def _measure_taper(self, problem: Problem) -> Array:
-        """Trust each row of a window by its held-out error: a driven system needs a long past."""
-        x, y = self.window_.draw(problem.validation, 512, np.random.default_rng(problem.seed))
-        errors = measured_mean(np.square(self.predict(x) - y, dtype=float)).mean(axis=1)
-        errors = uniform_filter1d(errors, 5, mode="nearest").clip(min=0) + 1e-12
-        return self.window_.taper**0.25 * (errors.min() / errors) ** 2
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | {"solved_": self.solved_ and self.solved_.get_state()}
+
+    def set_state(self, state: dict[str, Any]) -> Self:
+        solved = state["solved_"] and SolvedMap().set_state(state["solved_"])
+        return super().set_state(state | {"solved_": solved})
+
+    def _admit(self, solved: SolvedMap, error_of: Callable[[Architecture], float]) -> float:
+        """Set when the solved map hands over to the network, and return the error of the two."""
+        alone, errors = error_of(self), {}
+        self.solved_ = solved
+        for solved.tolerance_ in TOLERANCES:
+            errors[solved.tolerance_] = error_of(self)
+            if errors[solved.tolerance_] > 4 * min(errors.values()):
+                break
+        least = min(errors.values())
+        if least >= WORTHWHILE * alone:
+            self.solved_ = None
+            return alone
+        # New data holds rarer states. The further the map leads, the more it is trusted on those.
+        strictest = min(tolerance for tolerance, error in errors.items() if error <= 1.2 * least)
+        solved.tolerance_ = strictest * min(5.0, (alone / max(least, 1e-20)) ** 0.25)
+        return least
+
+    def _smooth(self, x: Array) -> Array:
+        branch = self.module_[0].branch
+        if branch.dense and branch.patch <= x.shape[1] < branch.context:  # needs no padding
+            length = x.shape[1] - x.shape[1] % branch.patch
+            return Window(length, length, 0).slide(self.predict, x, self.task_.n_outputs)
+        return self.window_.slide(self.predict, x, self.task_.n_outputs, self.taper_, branch.stride)
+
+
+def _complete(y: Array, answer: Callable[..., Array], *inputs: Array) -> Array:
+    """Replace each NaN of `y` by the `answer` to its record's inputs."""
+    doubted = np.isnan(y).any(axis=(1, 2))
+    if doubted.any():
+        others = answer(*(part[doubted] for part in inputs))
+        y[doubted] = np.where(np.isnan(y[doubted]), others, y[doubted])
+    return y
+
+
+def _hurried(problem: Problem, share: float) -> Problem:
+    deadline = time.monotonic() + share * problem.options.time_left
+    return replace(problem, options=replace(problem.options, deadline=deadline))
 
 
 def _is_few(examples: Examples) -> bool:

@@ -63,12 +63,20 @@ class Branch:
         """Whether it needs guarding against weights that grow until a rare input explodes."""
         return self.depth > 4
 
+    @property
+    def stride(self) -> int | None:
+        """The step between windows, where one that overlaps them more than usual pays.
+
+        A deep network errs differently at each phase of its patches, and a mean cancels that.
+        """
+        return -(-3 * self.patch // 4) if self.dense and self.is_deep else None
+
 
 def lay_out(problem: Problem, memory: int, patch: int | None) -> tuple[Window, list[Branch]]:
     """Return the window and the branches. `memory` is the context that served ridge best."""
     rank = _count_live_channels(problem) + problem.task.n_exogenous
     # A network memorises windows of which the data holds few, or that hardly move in a record.
-    memory = min(memory, 256 // rank, len(problem.train.x) // 64, problem.longest // 2)
+    memory = min(memory, max(256 // rank, 8), len(problem.train.x) // 64, problem.longest // 2)
     if problem.task.kind == "forecasting":
         return _for_forecasting(problem, rank, patch)
     if problem.task.lookahead is None:
@@ -81,8 +89,10 @@ def _for_smoothing(
 ) -> tuple[Window, list[Branch]]:
     """Every patch, of about one timescale, answers for its own samples."""
     affordable = min(MAX_FEATURES // rank, 128 // problem.task.n_outputs, 64)
-    patch = patch or int(max(1, min(max(8, problem.train.timescale), affordable)))
-    context = max((8 if patch * rank <= 128 else 4) * patch, memory)
+    patch = patch or int(max(2, min(max(8, problem.train.timescale), affordable)))
+    # A wide field's tokens are snapshots, which repeat each other: more windows teach it more.
+    tokens = 1 if affordable < 2 else 8 if patch * rank <= 128 else 4
+    context = max(tokens * patch, memory)
     patch, tokens = _cut(problem.window(context).context, patch)
     window = replace(problem, context=None).window(patch * tokens)
     branch = _branch(problem, patch, tokens, rank, rows=patch, floor=3e-3, widest=128, dense=True)

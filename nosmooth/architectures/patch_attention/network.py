@@ -7,7 +7,7 @@ from torch.nn import functional
 from nosmooth.architectures.patch_attention.layout import Branch
 from nosmooth.architectures.patch_attention.whitening import Patches, Whitening
 
-CLIP = 8.0  # deviations, beyond which a feature saturates: this bounds the network's share
+CLIP = 8.0  # deviations, beyond which a feature is cut off: this bounds the network's share
 
 
 class PatchOperator(nn.Module):
@@ -36,7 +36,7 @@ class PatchOperator(nn.Module):
         """
         features, noise = self.whitening.encode(x[:, -self.branch.context :], caution)
         level = (noise / self.branch.floor**2).log().expand(-1, features.shape[1], 1) / 4
-        hidden = embedded = self.embed(torch.cat([CLIP * (features / CLIP).tanh(), level], dim=2))
+        hidden = embedded = self.embed(torch.cat([features.clamp(-CLIP, CLIP), level], dim=2))
         if not self.branch.dense:
             hidden, features = hidden[:, -1:], features[:, -1:]
         for block in self.blocks:

@@ -3,10 +3,12 @@
 from math import comb
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nosmooth.architectures.patch_attention.layout import Branch
+from nosmooth.data import Array
 
 ROUNDING = 1e-11  # a variance that float32 cannot tell from none
 
@@ -59,9 +61,7 @@ class Whitening(nn.Module):
         }
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
-        # High differences cancel a smooth signal, and are scaled to leave white noise as it is.
-        order = min(6, branch.context // 2)
-        differences = torch.eye(branch.context).diff(n=order, dim=0) / comb(2 * order, order) ** 0.5
+        differences = torch.tensor(noise_filter(branch.context, 6), dtype=torch.float32)
         self.register_buffer("differences", differences, persistent=False)
 
     def encode(self, x: Tensor, caution: float = 1.0) -> Patches:
@@ -91,9 +91,8 @@ class Whitening(nn.Module):
         intercept, linear, residual = _regress(white, y.double().reshape(len(white), -1))
 
         shut_off = branch.floor**2 / (variances + branch.floor**2)
-        residual_axes = principal_axes(residual + (white * shut_off) @ linear, branch.n_residuals)[
-            1
-        ]
+        left_over = residual + (white * shut_off) @ linear
+        _, residual_axes = principal_axes(left_over, branch.n_residuals)
         self.axes.copy_(axes * variances.sqrt())
         self.variances.copy_(variances)
         self.linear.copy_(linear)
@@ -109,6 +108,12 @@ class Whitening(nn.Module):
         unused = self.branch.context - x.shape[1]
         differences = self.differences[unused:, unused:]
         return (x.mT @ differences.T).square().sum(dim=2) / max(len(differences), 1)
+
+
+def noise_filter(length: int, order: int) -> Array:
+    """Return rows of high differences, which cancel a smooth signal and keep noise at its size."""
+    order = min(order, length // 2)
+    return np.diff(np.eye(length), n=order, axis=0) / comb(2 * order, order) ** 0.5
 
 
 def principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
