@@ -12,10 +12,10 @@ from nosmooth.datasets import EXPERIMENTS, make_experiment
 
 UNOBSERVABLE = "lorenz63-from-z"  # the paper's negative result: z → x, y
 TEST_TRAJECTORIES = 2000
-TRAINING_TRAJECTORIES = {  # cheap to simulate, and fewer than the paper's
+TRAINING_TRAJECTORIES = {  # cheap to simulate, and no more than the paper's
     "lorenz63-smoothing": 2000,
-    "lorenz96-smoothing": 4000,
-    "ks-smoothing": 500,
+    "lorenz96-smoothing": 10_000,
+    "ks-smoothing": 1000,
     "lorenz63-forecasting": 10_000,
     "lorenz96-forecasting": 4000,
     "ks-forecasting": 1000,

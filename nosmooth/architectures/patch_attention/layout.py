@@ -11,6 +11,8 @@ MAX_FEATURES = 384  # of a token
 MAX_PATCH_VALUES = 1024  # whose principal axes are found
 MAX_TOKENS = 16
 COMPOSED_BLOCKS = 3  # that training back-propagates through: with fewer, rollouts drift off
+# A branch that serves rollouts alone looks further both ways. With less, they grow too regular.
+ROLLOUT_TOKENS, ROLLOUT_BLOCKS = 3, 8
 
 
 @dataclass(frozen=True)
@@ -121,17 +123,19 @@ def _for_forecasting(problem: Problem, rank: int, patch: int | None) -> tuple[Wi
     step = max(1, min(max(4, round(timescale / 2.5)), patch // 2))
     is_short = horizon <= max(step, min(2 * timescale, 16))
     block = max(step, horizon) if is_short else step
-    window = problem.window(max(context, block), block)
+    window = problem.window(max(context, block, ROLLOUT_TOKENS * patch * is_short), block)
     patch, tokens = _cut(window.context, max(patch, window.block))
 
     rows = min(step, window.block)
     floor = 0.03 / rank**0.5  # the more channels, the more the network leans on the linear path
     composed = _branch(problem, patch, tokens, rank, rows=rows, floor=floor, widest=128)
-    steps = min(COMPOSED_BLOCKS * rows, problem.longest - window.context)
+    blocks = ROLLOUT_BLOCKS if is_short else COMPOSED_BLOCKS
+    composed = replace(composed, steps=min(blocks * rows, problem.longest - window.context))
     if not is_short:
-        return window, [replace(composed, steps=steps, share=1 / 3)]
+        return window, [replace(composed, share=1 / 3)]
+    tokens = int(np.clip(context // patch, 1, tokens))
     direct = _branch(problem, patch, tokens, rank, rows=window.block, floor=1e-4, widest=192)
-    return window, [direct, replace(composed, steps=steps, share=1 / 4)]
+    return window, [direct, replace(composed, share=1 / 10)]
 
 
 def _recent_past(problem: Problem, rank: int, patch: int | None) -> tuple[int, int]:
