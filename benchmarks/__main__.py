@@ -1,19 +1,20 @@
 """The command line: ``python -m benchmarks COMMAND``."""
 
-import functools
 import itertools
 import json
 import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
 from benchmarks import breadth, measured, paper, peers, report, robustness
-from benchmarks.experiments import DEFAULT, PAPER_RECIPE, Run, check_stability
+from benchmarks.cluster import run_each
+from benchmarks.experiments import DEFAULT, PAPER_RECIPE, Run, fit_and_check
 from benchmarks.simulated import TEST_TRAJECTORIES, TRAINING_TRAJECTORIES, Data
 from benchmarks.store import ROOT
 from nosmooth.datasets import EXPERIMENTS
@@ -24,6 +25,7 @@ SECONDS = click.FloatRange(0, min_open=True)
 
 names_argument = click.argument("names", nargs=-1, type=click.Choice(list(TRAINING_TRAJECTORIES)))
 seed_option = click.option("-s", "--seed", type=click.IntRange(0), default=0)
+dask_option = click.option("--dask", "scheduler", metavar="ADDRESS", help="Run on this cluster.")
 test_option = click.option("--test", default=TEST_TRAJECTORIES, help="Fresh test trajectories.")
 
 
@@ -36,7 +38,7 @@ def benchmark(name: str) -> Callable[[Callable[..., None]], click.Command]:
     """Register a command that measures, with the options that all such commands share."""
 
     def register(function: Callable[..., None]) -> click.Command:
-        @functools.wraps(function)
+        @wraps(function)
         def command(quick: bool, again: bool, **options: Any) -> None:
             if again:
                 os.environ["NOSMOOTH_AGAIN"] = "1"
@@ -45,9 +47,7 @@ def benchmark(name: str) -> Callable[[Callable[..., None]], click.Command]:
                     os.environ.setdefault(variable, scratch)
                 function(quick=quick, **options)
 
-        click.option("--quick", is_flag=True, help="Rehearse at a tiny size; keep nothing.")(
-            command
-        )
+        click.option("--quick", is_flag=True, help="Rehearse, tiny; keep nothing.")(command)
         click.option("--again", is_flag=True, help="Measure afresh what is stored.")(command)
         return main.command(name)(command)
 
@@ -73,6 +73,7 @@ def benchmark(name: str) -> Callable[[Callable[..., None]], click.Command]:
 @test_option
 @click.option("--checks/--no-checks", default=True, help="Also test composition and 1% noise.")
 @click.option("--keep/--no-keep", default=True, help="Keep each model for later checks.")
+@dask_option
 def run_experiments(
     names: tuple[str, ...],
     architectures: tuple[str, ...],
@@ -84,15 +85,17 @@ def run_experiments(
     test: int,
     checks: bool,
     keep: bool,
+    scheduler: str | None,
     quick: bool,
 ) -> None:
     """Fit and test on the six experiments, or on NAMES. Repeat an option to run each value."""
-    for seed, size, noise in itertools.product(seeds, sizes or [None], noises):
-        for data in _data(names, quick, size, test, seed=seed, noise=noise):
-            for architecture, budget in itertools.product(architectures, budgets):
-                run = Run(data, architecture, _budget(budget, quick), parameters, keep)
-                if run.result and checks:
-                    check_stability(run, quick)
+    runs = (
+        Run(data, architecture, _budget(budget, quick), parameters, keep)
+        for seed, size, noise in itertools.product(seeds, sizes or [None], noises)
+        for data in _data(names, quick, size, test, seed=seed, noise=noise)
+        for architecture, budget in itertools.product(architectures, budgets)
+    )
+    run_each((partial(fit_and_check, run, checks, quick) for run in runs), scheduler)
 
 
 @benchmark("peers")
@@ -101,18 +104,23 @@ def run_experiments(
 @click.option("-b", "--budget", type=SECONDS, default=peers.BUDGET)
 @seed_option
 @test_option
+@dask_option
 def run_peers(
     names: tuple[str, ...],
     chosen: tuple[str, ...],
     budget: float,
     seed: int,
     test: int,
+    scheduler: str | None,
     quick: bool,
 ) -> None:
     """Run other people's methods on the six experiments, or on NAMES."""
-    for data in _data(names, quick, None, test, seed=seed):
-        for peer in chosen or peers.PEERS:
-            peers.run_peer(peer, data, QUICK_BUDGET if quick else budget)
+    calls = (
+        partial(peers.run_peer, peer, data, QUICK_BUDGET if quick else budget)
+        for data in _data(names, quick, None, test, seed=seed)
+        for peer in chosen or peers.PEERS
+    )
+    run_each(calls, scheduler)
 
 
 @benchmark("measured")
@@ -188,17 +196,20 @@ def run_paper(
 @click.option("-b", "--budget", type=SECONDS, default=30)
 @click.option("--count", default=20, help="How many dysts systems to draw, if none is named.")
 @seed_option
+@dask_option
 def run_breadth(
     systems: tuple[str, ...],
     architectures: tuple[str, ...],
     budget: float,
     count: int,
     seed: int,
+    scheduler: str | None,
     quick: bool,
 ) -> None:
     """Compare architectures on dysts systems, observed through one coordinate."""
-    for system in systems or breadth.draw_systems(1 if quick else count):
-        breadth.run_system(system, architectures, QUICK_BUDGET if quick else budget, seed, quick)
+    settings = architectures, QUICK_BUDGET if quick else budget, seed, quick
+    names = systems or breadth.draw_systems(1 if quick else count)
+    run_each((partial(breadth.run_system, name, *settings) for name in names), scheduler)
 
 
 @main.command("report")

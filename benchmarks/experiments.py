@@ -77,10 +77,8 @@ class Run:
 
     def estimator(self) -> Any:
         """Return the unfitted estimator."""
-        shared = {"max_time": self.budget, "random_state": self.data.seed}
-        shared["dt"] = (
-            self.data.definition.dt
-        )  # names the step, so that other grids can be asked for
+        dt = self.data.definition.dt  # names the step, so that other grids can be asked for
+        shared = {"max_time": self.budget, "random_state": self.data.seed, "dt": dt}
         if self.architecture == PAPER_RECIPE:
             return paper_estimator(self.data.source, **shared, **self.parameters)
         kind = nosmooth.Forecaster if self.data.forecasts else nosmooth.SmoothingRegressor
@@ -115,11 +113,7 @@ class Run:
         if self.keep:
             try:
                 model.save(_model_path(name))
-            except (
-                OSError,
-                TypeError,
-                ValueError,
-            ) as error:  # no reason to lose a long fit's result
+            except (OSError, TypeError, ValueError) as error:  # no reason to lose the result
                 print(f"  The model is not kept: {error}")
         steps = getattr(model.architecture_, "history_", {}).get("step", [None])[-1]
         return values | {"fit": name, "steps": steps}
@@ -147,8 +141,10 @@ def roll_out(run: Run, rollouts: int, horizons: int) -> tuple[Array, Array]:
     return future, prediction(run.model, past, future.shape, horizon=steps)
 
 
-def check_stability(run: Run, quick: bool = False) -> None:
-    """Run the checks that the protocol asks of every fit."""
+def fit_and_check(run: Run, checks: bool, quick: bool) -> None:
+    """Store a fit's result and, with `checks`, those that the protocol asks of every fit."""
+    if not (run.result and checks):
+        return
     run.check("predict-noise", predict_noise)
     if run.data.forecasts:
         rollouts, horizons = (4, 10) if quick else (ROLLOUTS, HORIZONS[run.data.experiment])

@@ -7,7 +7,7 @@ import re
 import time
 import timeit
 import warnings
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import click
@@ -49,27 +49,28 @@ def best_time(call: workloads.Call, repeat: int = 3) -> float:
 
 
 def one_prediction(_: bool) -> Values:
-    model, x = workloads.fitted("smoothing"), workloads.trajectories(1)[0][:1]
+    model, x = workloads.default("smoothing"), workloads.trajectories(1)[0][:1]
     return {"ours": float(np.median(timeit.repeat(partial(model.predict, x), number=1, repeat=21)))}
 
 
 def predict_against_plain(quick: bool) -> Values:
     X, y = workloads.trajectories(0.1 if quick else 1)
-    model, plain = workloads.fitted("smoothing"), PlainTransformer(X.shape[2], y.shape[2]).eval()
+    model, plain = workloads.default("smoothing"), PlainTransformer(X.shape[2], y.shape[2]).eval()
     with torch.inference_mode():
         batches = torch.tensor(X, dtype=torch.float32).split(16)
         theirs = best_time(lambda: [plain(batch) for batch in batches], 2)
     return {"ours": best_time(partial(model.predict, X)), "theirs": theirs}
 
 
+@cache
 def fit_against_bare_loop(quick: bool) -> Values:
     """Time a whole `fit`, then as many steps of its own module, loss and optimiser.
 
     The bare loop's batches are drawn beforehand, and it neither validates nor calibrates.
     """
-    steps, (X, y) = 3 if quick else 600, workloads.trajectories(1)
+    steps, (X, y) = 3 if quick else 1500, workloads.trajectories(1)
     model = workloads.estimator("smoothing", "patch-attention", max_steps=steps, batch_size=None)
-    workloads.fitted("smoothing")  # pays for the imports
+    workloads.default("smoothing")  # pays for the imports
     ours = best_time(partial(model.fit, X, y), 1)
 
     network = model.architecture_
@@ -82,12 +83,21 @@ def fit_against_bare_loop(quick: bool) -> Values:
     kind = OPTIMIZERS.get(recipe.optimizer, recipe.optimizer)
     optimizer = kind(network.module_.parameters(), lr=recipe.learning_rate)
     network.module_.train()
+    threads = torch.get_num_threads()
+    torch.set_num_threads(recipe.threads or threads)
     started = time.perf_counter()
     for batch in batches:
         optimizer.zero_grad()
         network.loss(batch, criterion).backward()
         optimizer.step()
-    return {"ours": ours, "theirs": time.perf_counter() - started}
+    theirs = time.perf_counter() - started
+    torch.set_num_threads(threads)
+    return {"ours": ours, "training": network.history_["seconds"][-1], "theirs": theirs}
+
+
+def training_against_bare_loop(quick: bool) -> Values:
+    values = fit_against_bare_loop(quick)
+    return {"ours": values["training"], "theirs": values["theirs"]}
 
 
 def simulate_against_dopri5(experiment: str, count: int, n_samples: int, quick: bool) -> Values:
@@ -142,6 +152,7 @@ def torch_field(system: Any) -> Any:
 TARGETS = {
     "`predict`, against the plain transformer": (predict_against_plain, "≥ 20"),
     "`fit`, against a bare loop": (fit_against_bare_loop, "≥ 0.91"),
+    "`fit`'s training loop alone, likewise": (training_against_bare_loop, "–"),
     "simulating Lorenz-63, against dopri5": (
         partial(simulate_against_dopri5, "lorenz63-smoothing", 2000, 251),
         "≥ 10",
@@ -163,6 +174,8 @@ TARGETS = {
 def main(pattern: str, quick: bool) -> None:
     """Time everything, or what matches the regular expression PATTERN."""
     warnings.simplefilter("ignore", UserWarning)  # a fit of a few steps has no skill, and says so
+    if quick:
+        workloads.FIT_SECONDS = 1.0
     store, targets, paths = Store("speed"), [], []
     for name, (compare, target) in TARGETS.items():
         if re.search(pattern, name):

@@ -1,6 +1,6 @@
 """Accuracy against cost on Lorenz-63 smoothing: learned, variational and ensemble smoothers.
 
-    python -m benchmarks.variational [--budget 60] [--quick]
+    python -m benchmarks.variational [--budget 30] [--quick]
 
 The ensemble Kalman smoother is DAPPER's. Its pins clash with other packages', so install it apart:
 
@@ -96,7 +96,7 @@ def measure(method: str, data: Data, budget: float) -> Values:
 
 
 @benchmark("variational")
-@click.option("-b", "--budget", default=60.0, help="max_time of each of nine fits.")
+@click.option("-b", "--budget", default=30.0, help="max_time of each of nine fits.")
 def main(budget: float, quick: bool) -> None:
     """Compare the four smoothers at three levels of noise."""
     sys.path.append(str(DAPPER))  # last, so that it replaces no package of ours

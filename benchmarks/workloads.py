@@ -7,6 +7,7 @@ import io
 import subprocess
 import sys
 from collections.abc import Callable
+from copy import copy
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import pandas as pd
 import torch
 import xarray as xr
 from click.testing import CliRunner
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import nosmooth
@@ -30,6 +32,7 @@ Workload = Callable[[float], Call]
 
 TRAJECTORIES, ROWS = 100, 10_000  # a usual data set, and a usual single record
 STEPS = 3  # of a timed fit, so that it shows the cost of all but the training
+FIT_SECONDS = 20.0  # of the default whose other methods are timed
 DT = 0.02
 SEED = 7  # that nothing was tuned on
 
@@ -58,8 +61,16 @@ def arguments(task: str, scale: float) -> tuple[Any, ...]:
 
 
 @cache
-def fitted(task: str, name: str = "patch-attention", dt: Any = DT) -> Any:
-    return estimator(task, name, dt=dt).fit(*arguments(task, 1))
+def fitted(task: str, name: str, dt: Any = DT) -> Any:
+    if name != "patch-attention":
+        return estimator(task, name, dt=dt).fit(*arguments(task, 1))
+    # After a few steps the default would answer by ridge regression, which is far quicker.
+    training = {"max_steps": None, "batch_size": None, "max_time": FIT_SECONDS}
+    return estimator(task, name, dt=dt, **training).fit(*arguments(task, 10))
+
+
+def default(task: str) -> Any:
+    return fitted(task, "patch-attention")
 
 
 def architectures() -> dict[str, Workload]:
@@ -118,8 +129,8 @@ def containers() -> dict[str, Workload]:
             if kind in many
             else single[kind](record(scale)[["x"]])
         )
-        step = pd.Timedelta(DT, "s") if "dates" in kind else DT
-        return partial(fitted("smoothing", dt=step).predict, X)
+        dated = {"dt": pd.Timedelta(DT, "s")} if "dates" in kind else {}
+        return partial(fitted("smoothing", "patch-attention", **dated).predict, X)
 
     return {f"predict, {kind}": partial(predict, kind) for kind in many | single}
 
@@ -128,11 +139,11 @@ def methods() -> dict[str, Workload]:
     """The estimators' other methods, with the default architecture."""
 
     def method(task: str, name: str, n_arguments: int, scale: float) -> Call:
-        return partial(getattr(fitted(task), name), *trajectories(scale)[:n_arguments])
+        return partial(getattr(copy(default(task)), name), *trajectories(scale)[:n_arguments])
 
     def rollout(scale: float) -> Call:
         horizon = round(500 * scale)
-        return partial(fitted("forecasting").predict, trajectories(1)[0][:10], horizon=horizon)
+        return partial(default("forecasting").predict, trajectories(1)[0][:10], horizon=horizon)
 
     def fit_record(scale: float) -> Call:
         frame = record(scale)
@@ -203,7 +214,7 @@ def plots() -> dict[str, Workload]:
         return partial(render, plot.SearchDisplay.from_search, grid.fit(*trajectories(0.1)))
 
     def curve(_: float) -> Call:
-        return partial(render, plot.LearningCurveDisplay.from_estimator, fitted("smoothing"))
+        return partial(render, plot.LearningCurveDisplay.from_estimator, default("smoothing"))
 
     displays = plot.TrajectoryDisplay, plot.FieldDisplay, plot.LeadTimeDisplay, plot.RolloutDisplay
     drawn: dict[str, Workload] = {d.__name__: partial(predictions, d) for d in displays}
@@ -229,9 +240,14 @@ def commands() -> dict[str, Workload]:
         writing(ending, scale)()
         return partial(invoke, *command, path(f"{scale}.{ending}"), *options)
 
+    @cache
+    def named() -> Any:
+        frame = record(10)
+        return clone(default("smoothing")).fit(frame[["x"]], frame[["y", "z"]])
+
     def predicting(ending: str, scale: float) -> Call:
-        reading(["fit"], fit, "csv", 0.1)()
-        return reading(["predict", path("model")], ["-o", path(f"out.{ending}")], ending, scale)
+        named().save(path("default"))
+        return reading(["predict", path("default")], ["-o", path(f"out.{ending}")], ending, scale)
 
     def start(*words: str) -> Workload:
         run = partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from nosmooth import Forecaster, SmoothingRegressor
 from nosmooth.architectures import PatchAttention, Window
 from nosmooth.architectures.patch_attention.layout import Branch
-from nosmooth.architectures.patch_attention.network import Block
+from nosmooth.architectures.patch_attention.network import Block, PatchOperator
 from nosmooth.architectures.patch_attention.whitening import Patches, Whitening
 from nosmooth.data import Examples
 from nosmooth.datasets import make_experiment
@@ -68,6 +68,16 @@ def test_a_short_horizon_is_sharp_and_its_rollout_stays_on_the_attractor(forecas
     assert normalized_rmse(X[:, 200:208], rollout[:, :8]) < 0.01
     assert_array_equal(rollout[:, :8], forecaster.predict(X[:, :200]))
     assert rollout[:, 500:].std() == pytest.approx(X.std(), rel=0.15)
+
+
+def test_features_reach_the_network_undistorted_up_to_the_cut_off():
+    operator = PatchOperator(Branch(4, 1, 1, True, 4, 1e-3, 4, 4, 8, 1, 4), 1, 1)
+    x = torch.randn(200, 4, 1, generator=torch.Generator().manual_seed(0))
+    operator.whitening.fit(x, x**2)
+    seen = []
+    operator.embed.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][..., :-1]))
+    operator(x)
+    assert torch.equal(seen[0], operator.whitening.encode(x).features)
 
 
 def test_on_noise_it_answers_as_ridge_does():

@@ -1,5 +1,6 @@
 """Real worker processes, on the loopback interface only."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,17 +9,20 @@ import joblib
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 from distributed import Client, LocalCluster
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from threadpoolctl import threadpool_info
 
 import nosmooth
+from benchmarks.__main__ import main
 from nosmooth import SmoothingRegressor
 from nosmooth.datasets import make_experiment, make_smoothing
 
 THREAD_LIMITS = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"]
 SMALL = {"architecture": "transformer", "architecture__width": 16, "architecture__depth": 1}
 SMALL |= {"max_steps": 30, "learning_rate": 0.01, "random_state": 0}
+DEFAULT = {"max_steps": 80, "device": "cpu", "random_state": 0}
 
 PLUGIN = """
 from nosmooth.architectures import Linear
@@ -47,6 +51,8 @@ from nosmooth import SmoothingRegressor
 
 model = SmoothingRegressor(device="cpu").set_params(**{SMALL}).fit(*np.load("data.npz").values())
 model.save(os.environ["RANK"])
+default = SmoothingRegressor(**{DEFAULT}).fit(*np.load("data.npz").values())
+default.save("default" + os.environ["RANK"])
 assert (torch.distributed.get_world_size(), torch.get_num_threads()) == (2, 1)
 """
 
@@ -119,6 +125,22 @@ def test_a_simulation_on_a_dask_cluster_is_the_local_one(client, tmp_path):
     np.testing.assert_array_equal(remote, make_smoothing("oscillator", **request))
 
 
+def test_a_benchmark_on_a_dask_cluster_stores_the_local_results(client, tmp_path):
+    def errors(folder, *options):
+        command = ["experiment", "lorenz63-smoothing", "--quick", "--no-checks", *options]
+        places = dict.fromkeys(["NOSMOOTH_RESULTS", "NOSMOOTH_CACHE"], str(folder))
+        result = CliRunner(env=places).invoke(main, [*command, "-a", "constant", "-s0", "-s1"])
+        assert result.exit_code == 0, result.exception
+        records = map(json.loads, (folder / "experiment.jsonl").read_text().splitlines())
+        return {record["key"]["seed"]: record["values"]["mean"] for record in records}
+
+    before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+    remote = errors(tmp_path / "remote", "--dask", client.scheduler.address)
+    assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) >= before + 2
+    assert remote == errors(tmp_path / "local")
+    assert remote.keys() == {0, 1}
+
+
 def test_joblibs_workers_share_the_cores(data):
     def threads(*_):  # torch follows the same variables, and is slow to import
         return max(pool["num_threads"] for pool in threadpool_info())
@@ -149,3 +171,9 @@ def test_two_processes_under_torchrun_make_the_fit_that_one_makes(data, tmp_path
     alone = SmoothingRegressor(device="cpu").set_params(**SMALL).fit(*data)
     assert first.validation_error_ == pytest.approx(alone.validation_error_, rel=0.01)
     assert first.score(*data) > 0.2
+
+    first, second = (nosmooth.load(tmp_path / f"default{rank}") for rank in "01")
+    np.testing.assert_array_equal(first.predict(data[0]), second.predict(data[0]))
+    alone = SmoothingRegressor(**DEFAULT).fit(*data)
+    assert first.architecture_.linear_ is None
+    assert first.validation_error_ == pytest.approx(alone.validation_error_, rel=0.3)

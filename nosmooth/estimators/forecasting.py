@@ -116,8 +116,7 @@ def at_leads(model: Model, start: Starts, guess: Array, leads: Array) -> Array:
         return guess
     path = np.concatenate([start.past[:, -NEIGHBOURS:, :n_outputs], guess], axis=1)
     grid = np.arange(guess.shape[1] - path.shape[1], guess.shape[1]) + 1.0
-    kernels = np.maximum(model.preparation.outputs.kernels, [0, 0, 1e-6])
-    return resample(path, grid, leads, kernels)[0]
+    return resample(path, grid, leads, model.answer_kernels)[0]
 
 
 def last_measured(values: Array) -> Array:

@@ -89,6 +89,11 @@ class Model:
         report.note_oddities(values, faulty, block, self.preparation.inputs)
         return values, steps
 
+    @property
+    def answer_kernels(self) -> Array:
+        """How to interpolate answers, whose own errors too exact a kernel would amplify."""
+        return np.maximum(self.preparation.outputs.kernels, [0, 0, 1e-6])
+
     def to_tree(self) -> dict[str, Any]:
         """Return the model as dictionaries of arrays and JSON values, around the architecture."""
         parts = ("clock", "x", "y", "preparation", "intervals")

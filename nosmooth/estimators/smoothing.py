@@ -35,8 +35,7 @@ def smooth(model: Model, requests: list[Request], device: str) -> list[tuple[Arr
     In a gap that is too long to fill, the answer is the training mean.
     """
     preparation = model.preparation
-    # An answer has errors of its own, which too exact an interpolation would amplify.
-    kernels = np.maximum(preparation.outputs.kernels, [0, 0, 1e-6])
+    kernels = model.answer_kernels
     shapes = [(len(request.values), len(request.at)) for request in requests]
     answers = [np.zeros((*shape, len(kernels)), np.float32) for shape in shapes]
     cases = [np.full(shape, len(GAP_CASES), np.int8) for shape in shapes]

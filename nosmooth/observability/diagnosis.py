@@ -137,9 +137,8 @@ def judge(examples: Examples, generator: np.random.Generator) -> tuple[Array, Ar
 
     is_ambiguous = np.zeros_like(is_determined)
     widest = fits[-1]
-    has_analogs = np.quantile(widest.distances, 0.75) <= CLOSE and reaches[-1] > max(
-        2, 2 * timescale
-    )
+    is_wide = reaches[-1] > max(2, 2 * timescale)
+    has_analogs = is_wide and np.quantile(widest.distances, 0.75) <= CLOSE
     if has_analogs and not is_determined.all():
         is_near = widest.distances <= np.median(widest.distances)
         quarter = [regress(x, y, train[: len(train) // 4], test, reach) for reach in reaches]
@@ -161,9 +160,8 @@ def _split(centres: Array, reach: int, generator: np.random.Generator) -> tuple[
     """Hold out every fourth of 16 stretches. No training window overlaps a held-out one."""
     is_test = np.arange(len(centres)) * 16 // max(len(centres), 1) % 4 == 2
     train, test = centres[~is_test], centres[is_test]
-    overlaps = np.searchsorted(test, train - 2 * reach) < np.searchsorted(
-        test, train + 2 * reach, "right"
-    )
+    first = np.searchsorted(test, train - 2 * reach)
+    overlaps = first < np.searchsorted(test, train + 2 * reach, "right")
     train = np.sort(generator.permutation(train[~overlaps])[:MOST_TRAINING_ROWS])
     return train, generator.permutation(test)[:MOST_TEST_ROWS]
 

@@ -61,9 +61,8 @@ class LeadTimeDisplay(Display):
         ax: Any = None,
     ) -> Self:
         """Draw the errors of forecasts, in deviations of `reference` (by default `y_true`)."""
-        return cls(_errors_by_lead(y_true, y_pred, scaling(y_true, reference)[1]), dt, name).plot(
-            ax
-        )
+        errors = _errors_by_lead(y_true, y_pred, scaling(y_true, reference)[1])
+        return cls(errors, dt, name).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or on a new figure."""

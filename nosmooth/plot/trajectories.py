@@ -45,9 +45,8 @@ class TrajectoryDisplay(Display):
         `coverage` is that of the interval, or None for none. A backtest has no interval, and nor
         has a smoother whose `y` is at other times than `X`.
         """
-        return cls._from_comparison(
-            Comparison.of_estimator(estimator, X, y, coverage), channels, ax
-        )
+        comparison = Comparison.of_estimator(estimator, X, y, coverage)
+        return cls._from_comparison(comparison, channels, ax)
 
     @classmethod
     def from_predictions(

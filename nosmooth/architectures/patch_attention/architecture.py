@@ -1,4 +1,4 @@
-"""The default architecture: how it is trained, and checked against linear regression."""
+"""The default architecture: how it is trained, and checked against its simpler rivals."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -12,16 +12,14 @@ import torch
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
 
-from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.linear import Linear
 from nosmooth.architectures.neural import NeuralArchitecture
+from nosmooth.architectures.patch_attention import handover
 from nosmooth.architectures.patch_attention.layout import Branch, lay_out
 from nosmooth.architectures.patch_attention.network import PatchOperator
-from nosmooth.architectures.patch_attention.solved import SolvedMap, solve
+from nosmooth.architectures.patch_attention.solved import SolvedMap
 from nosmooth.architectures.problem import Problem
 from nosmooth.architectures.selection import (
-    JUDGED_STEPS,
-    WORTHWHILE,
     held_out_error,
     measure_taper,
     widened_range,
@@ -29,12 +27,12 @@ from nosmooth.architectures.selection import (
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array, Examples
 from nosmooth.training.options import Recipe
+from nosmooth.training.replicas import Replicas
 from nosmooth.training.soap import SOAP
 
 FEW_ROWS = 20_000  # with fewer the network overfits, so it gets weight decay and more noise
 SHORT_SHARE = 0.08  # of the examples stand for short records, and for the ends of records
 LOUDEST_NOISE = 0.1  # in deviations, of what is added in training
-TOLERANCES = 0.05, 0.01, 2e-3, 4e-4, 8e-5  # for the solved map's doubt
 
 
 class PatchAttention(NeuralArchitecture):
@@ -87,8 +85,10 @@ class PatchAttention(NeuralArchitecture):
         if chosen.get("width", 0) % 4:
             raise ValueError(f"width must be a multiple of 4, for the heads; got {self.width}.")
         rival = Linear().fit(_hurried(problem, 1 / 4))
-        window, branches = lay_out(problem, rival.window_.context, chosen.pop("patch", None))
-        self._rivals = rival, solve(_hurried(problem, 1 / 2), window, rival)
+        # Against a deadline each process may find another context, but all need one network.
+        memory = Replicas(problem.options.device, problem.seed).largest(rival.window_.context)
+        window, branches = lay_out(problem, int(memory), chosen.pop("patch", None))
+        self._rivals = rival, handover.solve(_hurried(problem, 1 / 2), window, rival)
         self.branches_ = [asdict(branch) | chosen for branch in branches]
         self.linear_: Linear | None = None
         self.solved_: SolvedMap | None = None
@@ -160,7 +160,11 @@ class PatchAttention(NeuralArchitecture):
                 self.taper_ = measure_taper(self, problem)
             context = max(self.window_.context, rival.window_.context)
             error_of = held_out_error(problem, context, rows=8192)
-            error = self._admit(solved, error_of) if solved else error_of(self)
+            error = error_of(self)
+            if solved:
+                self.solved_ = solved
+                together = handover.choose_tolerance(solved, partial(error_of, self), error)
+                self.solved_, error = (solved, together) if together < error else (None, error)
             # The less there is to validate on, the more of a lead could be luck.
             n_independent = np.isfinite(problem.validation.y[:, 0]).sum() / problem.train.timescale
             margin = np.clip(2 / np.sqrt(n_independent + 1), 0.02, 0.7)
@@ -185,20 +189,15 @@ class PatchAttention(NeuralArchitecture):
         if self.linear_:
             return self.linear_.smooth(x)
         if self.solved_:
-            return _complete(self.solved_.smooth(x), self._smooth, x)
+            return handover.smooth(self.solved_, self._smooth, x)
         return self._smooth(x)
 
     def forecast(self, past: Array, future: Array) -> Array:
         if self.linear_:
             return self.linear_.forecast(past, future)
-        if not self.solved_:
-            return super().forecast(past, future)
-        reach = min(self.task_.horizon, JUDGED_STEPS)  # no further than it was validated
-        y = self.solved_.forecast(past, future[:, :reach])
-        if future.shape[1] > reach:
-            rows = np.concatenate([past, np.concatenate([y, future[:, :reach]], axis=2)], axis=1)
-            y = np.concatenate([y, super().forecast(rows, future[:, reach:])], axis=1)
-        return _complete(y, super().forecast, past, future)
+        if self.solved_:
+            return handover.forecast(self.solved_, super().forecast, past, future)
+        return super().forecast(past, future)
 
     def get_state(self) -> dict[str, Any]:
         return super().get_state() | {"solved_": self.solved_ and self.solved_.get_state()}
@@ -207,38 +206,12 @@ class PatchAttention(NeuralArchitecture):
         solved = state["solved_"] and SolvedMap().set_state(state["solved_"])
         return super().set_state(state | {"solved_": solved})
 
-    def _admit(self, solved: SolvedMap, error_of: Callable[[Architecture], float]) -> float:
-        """Set when the solved map hands over to the network, and return the error of the two."""
-        alone, errors = error_of(self), {}
-        self.solved_ = solved
-        for solved.tolerance_ in TOLERANCES:
-            errors[solved.tolerance_] = error_of(self)
-            if errors[solved.tolerance_] > 4 * min(errors.values()):
-                break
-        least = min(errors.values())
-        if least >= WORTHWHILE * alone:
-            self.solved_ = None
-            return alone
-        # New data holds rarer states. The further the map leads, the more it is trusted on those.
-        strictest = min(tolerance for tolerance, error in errors.items() if error <= 1.2 * least)
-        solved.tolerance_ = strictest * min(5.0, (alone / max(least, 1e-20)) ** 0.25)
-        return least
-
     def _smooth(self, x: Array) -> Array:
         branch = self.module_[0].branch
         if branch.dense and branch.patch <= x.shape[1] < branch.context:  # needs no padding
             length = x.shape[1] - x.shape[1] % branch.patch
             return Window(length, length, 0).slide(self.predict, x, self.task_.n_outputs)
         return self.window_.slide(self.predict, x, self.task_.n_outputs, self.taper_, branch.stride)
-
-
-def _complete(y: Array, answer: Callable[..., Array], *inputs: Array) -> Array:
-    """Replace each NaN of `y` by the `answer` to its record's inputs."""
-    doubted = np.isnan(y).any(axis=(1, 2))
-    if doubted.any():
-        others = answer(*(part[doubted] for part in inputs))
-        y[doubted] = np.where(np.isnan(y[doubted]), others, y[doubted])
-    return y
 
 
 def _hurried(problem: Problem, share: float) -> Problem:

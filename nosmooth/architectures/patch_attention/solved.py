@@ -1,14 +1,10 @@
 """A map on random features, whose readout is solved exactly."""
 
-import time
-from collections.abc import Iterable
 from dataclasses import replace
-from itertools import pairwise, product
-from operator import attrgetter
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from sklearn.base import clone
 
 from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.patch_attention.whitening import noise_filter
@@ -17,10 +13,7 @@ from nosmooth.architectures.selection import held_out_error, measure_taper, wide
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array
 
-MAX_CHANNELS = 8  # in or out: the units that a system needs grow exponentially with its order
-PILOT_UNITS, MAX_UNITS = 300, 1500
-ROWS_PER_UNIT = 20, 40  # at least and at most
-MEMORIES, GAINS = (0.2, 0.1), (0.5, 1.0)
+WINDOWS_PER_UNIT = 40
 NOISES = 1e-6, 1e-5, 1e-4, 1e-3, 1e-2  # deviations that the input is taken to have
 N_BENDS, N_FILTERS = 3, 28
 BATCH = 512
@@ -45,20 +38,26 @@ class SolvedMap(Architecture):
     """
 
     def __init__(
-        self, *, context: int = 64, units: int = PILOT_UNITS, memory: float = 0.2, gain: float = 0.5
+        self, *, context: int = 64, units: int = 300, memory: float = 0.2, gain: float = 0.5
     ) -> None:
         self.context = context
         self.units = units
         self.memory = memory
         self.gain = gain
 
+    def choose_window(self, problem: Problem) -> Window:
+        """Return the window. A forecast's block is short, since a short step is nearly linear."""
+        block = min(round(problem.train.timescale / 8), problem.task.horizon)
+        return replace(problem, context=None).window(self.context, block)
+
     def fit(self, problem: Problem) -> Self:
-        self.task_, self.window_ = problem.task, _window(problem, self.context)
+        """Solve for each of the `NOISES`, and keep the readout that validates best."""
+        self.task_, self.window_ = problem.task, self.choose_window(problem)
         self.limits_ = widened_range(problem.train.y, 2)
         self.tolerance_: float | None = None
         self.taper_: Array | None = None
         rng = np.random.default_rng(problem.seed)
-        x, y = self.window_.draw(problem.train, ROWS_PER_UNIT[1] * self.units, rng)
+        x, y = self.window_.draw(problem.train, WINDOWS_PER_UNIT * self.units, rng)
         self._draw_units(x[:BATCH], rng)
         readouts = self._solve(x, y.reshape(len(y), -1), rng)
 
@@ -85,6 +84,7 @@ class SolvedMap(Architecture):
         return self.window_.slide(self.predict, x, self.task_.n_outputs, self.taper_)
 
     def forecast(self, past: Array, future: Array) -> Array:
+        # Its own answers are rougher than measurements, so only the first window's noise counts.
         return self.window_.compose(self.predict, past, future, then=self._answer)
 
     def _answer(self, x: Array) -> Array:
@@ -152,49 +152,8 @@ class SolvedMap(Architecture):
         return [np.linalg.solve(gram + (n / NOISES[0]) ** 2 * slopes, cross) for n in NOISES]
 
 
-def solve(problem: Problem, window: Window, rival: Architecture) -> SolvedMap | None:
-    """Fit a map that reads no more than `window`, if a small one clearly beats `rival`."""
-    context = min(window.context, int(np.clip(5 * problem.train.timescale, 64, 256)))
-    n_windows = len(_window(problem, context).starts(problem.train))
-    most = min(MAX_UNITS, n_windows // ROWS_PER_UNIT[0], problem.options.max_steps or MAX_UNITS)
-    is_small = max(problem.task.n_inputs, problem.task.n_outputs) <= MAX_CHANNELS
-    is_whole = problem.validation and not np.isnan(problem.train.y).any()
-    if not (is_small and is_whole and most >= PILOT_UNITS):
-        return None
-
-    pilots = (SolvedMap(context=context, memory=m, gain=g) for m, g in product(MEMORIES, GAINS))
-    models, seconds = _fit_in_time(pilots, problem, reserve=8)
-    error_of = held_out_error(problem, max(context, rival.window_.context), rows=8192)
-    if models[0].error_ > error_of(rival) / 2:
-        return None
-    units = int(min(most, PILOT_UNITS * (max(problem.options.time_left, 0) / seconds) ** 0.45))
-    if units > PILOT_UNITS:
-        finalists = (clone(model).set_params(units=units) for model in models[:2])
-        models += _fit_in_time(finalists, problem, reserve=1)[0]
-    return min(models, key=attrgetter("error_"))
-
-
-def _fit_in_time(
-    models: Iterable[SolvedMap], problem: Problem, reserve: int
-) -> tuple[list[SolvedMap], float]:
-    """Fit while the time for `reserve` more is left. Return them best first, and a fit's time."""
-    fitted = []
-    for model in models:
-        began = time.monotonic()
-        fitted.append(model.fit(problem))
-        seconds = time.monotonic() - began
-        if problem.options.time_left < reserve * seconds:
-            break
-    return sorted(fitted, key=attrgetter("error_")), seconds
-
-
 def _sigmoid(x: Array) -> Array:
     """Bend like tanh, at a fifth of its cost in float64."""
     root = x * x
     root += 2.5
     return np.divide(x, np.sqrt(root, out=root), out=root)
-
-
-def _window(problem: Problem, context: int) -> Window:
-    block = min(round(problem.train.timescale / 8), problem.task.horizon)
-    return replace(problem, context=None).window(context, block)

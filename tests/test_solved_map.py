@@ -1,0 +1,93 @@
+"""The default's exact readout: far sharper than the network, and never in its way."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nosmooth
+from nosmooth import Forecaster, SmoothingRegressor
+from nosmooth.architectures import Problem, Task
+from nosmooth.architectures.patch_attention.solved import SolvedMap
+from nosmooth.data import Examples
+from nosmooth.datasets import make_smoothing
+from nosmooth.metrics import normalized_rmse
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+SETTINGS = {"max_steps": 450, "batch_size": 12, "device": "cpu", "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def lorenz():
+    X, y = make_smoothing("lorenz63", "x", n_trajectories=70, n_samples=400, random_state=0)
+    return X[:60], y[:60], X[60:], y[60:]
+
+
+@pytest.fixture(scope="module")
+def forecaster(lorenz):
+    return Forecaster(horizon=40, **SETTINGS).fit(lorenz[0])
+
+
+@pytest.fixture(scope="module")
+def live(lorenz):
+    return SmoothingRegressor(lookahead=0, **SETTINGS).fit(*lorenz[:2])
+
+
+def by_the_network(model, X, **options):
+    architecture = model.architecture_
+    solved, architecture.solved_ = architecture.solved_, None
+    try:
+        return model.predict(X, **options)
+    finally:
+        architecture.solved_ = solved
+
+
+def test_it_finds_a_known_nonlinear_filter():
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(0, 7, (80, 1, 2)) + np.arange(100)[:, None] * [0.11, 0.19]
+    x = np.sin(angles).sum(axis=2, keepdims=True).astype(np.float32)
+    y = x * (np.cos(angles) @ [[0.11], [0.19]]).astype(np.float32)  # x times its derivative
+    parts = (Examples.from_arrays(x[rows], y[rows]) for rows in (np.s_[:60], np.s_[60:70]))
+    model = SolvedMap(context=32).fit(Problem(Task("smoothing", 1, 1), *parts))
+    assert_allclose(model.smooth(x[70:]), y[70:], atol=2e-3)
+
+
+def test_a_clean_forecast_has_a_fifth_of_the_networks_error(forecaster, lorenz):
+    past, future = lorenz[2][:, :200], lorenz[2][:, 200:240]
+    ours, network = forecaster.predict(past), by_the_network(forecaster, past)
+    assert normalized_rmse(future, ours) < normalized_rmse(future, network) / 5
+
+
+@pytest.mark.parametrize("change", ["noise", "another system"])
+def test_the_network_answers_input_unlike_the_training_data(forecaster, lorenz, change):
+    past = lorenz[2][:, :200].copy()
+    noise = 0.1 * np.random.default_rng(0).standard_normal(past[0].shape)
+    past[0] = past[0] + noise if change == "noise" else 15 * np.sin(np.arange(200) / 3)[:, None]
+    ours = forecaster.predict(past, horizon=60)
+    network = by_the_network(forecaster, past, horizon=60)
+    assert_allclose(ours[0], network[0], atol=1e-2)
+    assert_allclose(ours[1:], forecaster.predict(past[1:], horizon=60), atol=1e-2)
+
+
+def test_a_longer_forecast_starts_with_the_shorter_and_goes_on_from_it(forecaster, lorenz):
+    past = lorenz[2][:, :200]
+    short, long = (forecaster.predict(past, horizon=steps) for steps in (40, 60))
+    assert_array_equal(long[:, :40], short)
+    onward = by_the_network(forecaster, np.concatenate([past, short], axis=1), horizon=20)
+    assert_allclose(long[:, 40:], onward, atol=1e-2)
+
+
+def test_a_live_smoother_reads_nothing_later_even_to_hand_over(live, lorenz):
+    X = lorenz[2]
+    noisy = X.copy()
+    noisy[:, 300:] += np.random.default_rng(0).standard_normal(noisy[:, 300:].shape)
+    assert live.architecture_.solved_ is not None
+    assert_allclose(live.predict(noisy)[:, :300], live.predict(X)[:, :300], atol=1e-3)
+    assert_allclose(live.predict(noisy)[:, 320:], by_the_network(live, noisy)[:, 320:], atol=1e-3)
+
+
+def test_it_is_saved_with_the_model(forecaster, lorenz, tmp_path):
+    forecaster.save(tmp_path / "model")
+    loaded = nosmooth.load(tmp_path / "model")
+    assert loaded.architecture_.solved_ is not None
+    assert_array_equal(loaded.predict(lorenz[2]), forecaster.predict(lorenz[2]))
