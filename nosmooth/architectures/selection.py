@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby
 from typing import TypeVar
 
 import numpy as np
@@ -87,8 +88,16 @@ def held_out_error(problem: Problem, context: int, rows: int) -> Callable[[Archi
     rng = np.random.default_rng(problem.seed)
     if problem.task.kind == "smoothing":
         length = min(problem.longest, max(4 * context, 64))
-        x, y = Window(length, length, 0).draw(problem.validation, max(rows // length, 8), rng)
-        return lambda model: squared_error(model.smooth(x), y) if len(x) else 0.0
+        spans = _tiles(problem.validation, min(context, length), length)
+        chosen = [spans[i] for i in rng.permutation(len(spans))[: max(rows // length, 8)]]
+        groups = groupby(sorted(chosen, key=lambda span: len(span[0])), lambda span: len(span[0]))
+        batches = [[np.stack(part) for part in zip(*group, strict=True)] for _, group in groups]
+
+        def error_of(model: Architecture) -> float:
+            pairs = [(model.smooth(x).ravel(), y.ravel()) for x, y in batches]
+            return squared_error(*map(np.concatenate, zip(*pairs, strict=True))) if pairs else 0.0
+
+        return error_of
 
     steps = min(problem.task.horizon, JUDGED_STEPS, problem.longest - context)
     span = Window(context, steps, offset=context)
@@ -126,3 +135,14 @@ def best_fit(
             break
     assert best is not None
     return best
+
+
+def _tiles(examples: Examples, shortest: int, length: int) -> list[tuple[Array, Array]]:
+    """Cover the records from end to end with spans of at most `length` that have a target."""
+    spans = [
+        (x[start : start + length], y[start : start + length])
+        for x, y in examples.records()
+        if len(x) >= shortest
+        for start in np.linspace(0, max(len(x) - length, 0), -(-len(x) // length), dtype=int)
+    ]
+    return [(x, y) for x, y in spans if not np.isnan(y).all()]
