@@ -129,13 +129,15 @@ def _for_forecasting(problem: Problem, rank: int, patch: int | None) -> tuple[Wi
     rows = min(step, window.block)
     floor = 0.03 / rank**0.5  # the more channels, the more the network leans on the linear path
     composed = _branch(problem, patch, tokens, rank, rows=rows, floor=floor, widest=128)
-    blocks = ROLLOUT_BLOCKS if is_short else COMPOSED_BLOCKS
+    # Far beyond a timescale, chaos teaches it to hedge, and its rollouts lose variance.
+    most = ROLLOUT_BLOCKS if is_short else COMPOSED_BLOCKS
+    blocks = int(np.clip(1.3 * timescale / rows, COMPOSED_BLOCKS, most))
     composed = replace(composed, steps=min(blocks * rows, problem.longest - window.context))
     if not is_short:
         return window, [replace(composed, share=1 / 3)]
     tokens = int(np.clip(context // patch, 1, tokens))
     direct = _branch(problem, patch, tokens, rank, rows=window.block, floor=1e-4, widest=192)
-    return window, [direct, replace(composed, share=1 / 10)]
+    return window, [direct, replace(composed, share=0.8 / blocks)]
 
 
 def _recent_past(problem: Problem, rank: int, patch: int | None) -> tuple[int, int]:
