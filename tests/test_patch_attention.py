@@ -1,5 +1,7 @@
 """The default architecture: sharp, gentle on noise, bounded, and no worse than ridge."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -78,6 +80,16 @@ def test_features_reach_the_network_undistorted_up_to_the_cut_off():
     operator.embed.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][..., :-1]))
     operator(x)
     assert torch.equal(seen[0], operator.whitening.encode(x).features)
+
+
+def test_with_no_limit_a_fit_takes_the_steps_of_its_recipe(lorenz):
+    class Brief(PatchAttention):
+        def choose_recipe(self, problem):
+            assert problem.options.deadline is None  # or the fit would go on until it stalls
+            return replace(super().choose_recipe(problem), steps=30)
+
+    model = SmoothingRegressor(Brief(), random_state=0).fit(lorenz[0][:10], lorenz[1][:10])
+    assert model.architecture_.history_["step"][-1] == 30
 
 
 def test_on_noise_it_answers_as_ridge_does():

@@ -1,8 +1,9 @@
 """What an architecture is asked to learn."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -95,6 +96,13 @@ class Problem:
         lengths = np.sort(self.train.lengths)
         longest = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
         return int(min(longest, self.validation.lengths.max()) if self.validation else longest)
+
+    def hurried(self, share: float) -> Self:
+        """Return the problem with only a `share` of the time that is left, if there is a limit."""
+        if self.options.deadline is None:
+            return self
+        deadline = time.monotonic() + share * self.options.time_left
+        return replace(self, options=replace(self.options, deadline=deadline))
 
     def window(self, context: int, block: int = 1) -> Window:
         """Return the window nearest to an architecture's wish that the task and data allow.

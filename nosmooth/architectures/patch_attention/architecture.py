@@ -1,8 +1,7 @@
 """The default architecture: how it is trained, and checked against its simpler rivals."""
 
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -76,7 +75,7 @@ class PatchAttention(NeuralArchitecture):
 
     def fit(self, problem: Problem) -> Self:
         # `finish` needs some of the time.
-        return super().fit(_hurried(problem, max(0.94, 1 - 2 / max(problem.options.time_left, 1))))
+        return super().fit(problem.hurried(max(0.94, 1 - 2 / max(problem.options.time_left, 1))))
 
     def choose_window(self, problem: Problem) -> Window:
         chosen = {name: size for name, size in self.get_params().items() if size is not None}
@@ -84,11 +83,11 @@ class PatchAttention(NeuralArchitecture):
             check_scalar(size, name, Integral, min_val=1)
         if chosen.get("width", 0) % 4:
             raise ValueError(f"width must be a multiple of 4, for the heads; got {self.width}.")
-        rival = Linear().fit(_hurried(problem, 1 / 4))
+        rival = Linear().fit(problem.hurried(1 / 4))
         # Against a deadline each process may find another context, but all need one network.
         memory = Replicas(problem.options.device, problem.seed).largest(rival.window_.context)
         window, branches = lay_out(problem, int(memory), chosen.pop("patch", None))
-        self._rivals = rival, handover.solve(_hurried(problem, 1 / 2), window, rival)
+        self._rivals = rival, handover.solve(problem.hurried(1 / 2), window, rival)
         self.branches_ = [asdict(branch) | chosen for branch in branches]
         self.linear_: Linear | None = None
         self.solved_: SolvedMap | None = None
@@ -212,11 +211,6 @@ class PatchAttention(NeuralArchitecture):
             length = x.shape[1] - x.shape[1] % branch.patch
             return Window(length, length, 0).slide(self.predict, x, self.task_.n_outputs)
         return self.window_.slide(self.predict, x, self.task_.n_outputs, self.taper_, branch.stride)
-
-
-def _hurried(problem: Problem, share: float) -> Problem:
-    deadline = time.monotonic() + share * problem.options.time_left
-    return replace(problem, options=replace(problem.options, deadline=deadline))
 
 
 def _is_few(examples: Examples) -> bool:

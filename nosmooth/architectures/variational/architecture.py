@@ -3,7 +3,6 @@
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -105,12 +104,9 @@ class Variational(Architecture):
         given = None if self.system_ is None else self._given_field(problem)
         rng = np.random.default_rng(problem.seed)
 
-        options, runs = problem.options, self._draw_runs(problem, rng)
-        if runs is not None and options.deadline is not None:
-            share = FIRST_GUESS_SHARE * options.time_left
-            options = replace(options, deadline=time.monotonic() + share)
+        runs = self._draw_runs(problem, rng)
         self.first_guess_ = clone(registry.architectures.resolve(self.first_guess))
-        self.first_guess_.fit(replace(problem, options=options))
+        self.first_guess_.fit(problem if runs is None else problem.hurried(FIRST_GUESS_SHARE))
 
         if runs is not None:
             learned = (learn_field(runs, width, rng) for width in sorted({0, self.width}))
