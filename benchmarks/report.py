@@ -36,7 +36,8 @@ def write_report(folder: Path) -> None:
     """Write one Markdown fragment for each table into `folder`, and the figures beside them."""
     fits, others, checks = load("experiment"), load("peers"), load("checks")
     clean, clean_peers = where(fits, **PROTOCOL), where(others, **PROTOCOL)
-    headline = {name: _headline(where(clean, experiment=name)) for name in EXPERIMENTS}
+    ours = where(clean, architecture=DEFAULT)
+    headline = {name: _headline(where(ours, experiment=name)) for name in EXPERIMENTS}
     current = {fit["fit"] for fit in fits}
     checks = [check for check in checks if check["fit"] in current]
     everything = [*fits, *others, *checks, *load("measured"), *load("breadth")]
@@ -52,7 +53,7 @@ def write_report(folder: Path) -> None:
         "runs": _runs(fits),
         "machines": _machines(everything),
         "time": curves.error_against_time(clean + clean_peers, folder),
-        "size": curves.error_against_size(where(clean, architecture=DEFAULT), folder),
+        "size": curves.error_against_size(ours, folder),
     }
     for name, fragment in fragments.items():
         (folder / f"{name}.md").write_text(fragment, "utf-8")
@@ -78,9 +79,7 @@ def _fullest(rows: list[Row], size: Callable[[Row], Any] = lambda row: 0) -> lis
 
 
 def _headline(fits: list[Row]) -> list[Row]:
-    allowed = [
-        f for f in where(fits, architecture=DEFAULT) if (f["budget"] or 0) <= PROTOCOL_BUDGET
-    ]
+    allowed = [fit for fit in fits if (fit["budget"] or 0) <= PROTOCOL_BUDGET]
     return _fullest(allowed, lambda fit: fit["trajectories"])
 
 
@@ -172,10 +171,15 @@ def _variants(fits: list[Row]) -> str:
             {"experiment": "lorenz63-forecasting", "budget": None},
             "≤ 0.05",
         ),
+        "Lorenz-63 smoothing, `variational`": ({"architecture": "variational"}, "≤ 0.0002"),
+        "Lorenz-96 smoothing, `variational`, tested on 100 trajectories": (
+            {"experiment": "lorenz96-smoothing", "architecture": "variational", "test": 100},
+            "≤ 0.0002",
+        ),
     }
-    rows = []
+    rows, usual = [], {"experiment": "lorenz63-smoothing", "architecture": DEFAULT} | PROTOCOL
     for label, (changes, target) in variants.items():
-        found = _headline(where(fits, **{"experiment": "lorenz63-smoothing"} | PROTOCOL | changes))
+        found = _headline(where(fits, **usual | changes))
         rows.append([label, target, _seeds(found, "mean"), _budget(found)])
         rows[-1].append(_mean(found, "fit_seconds"))
     return table(["variant", "expected", "error", "budget", "fit (s)"], rows)
