@@ -8,7 +8,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nosmooth import Forecaster, SmoothingRegressor
-from nosmooth.architectures import PatchAttention, Window
+from nosmooth.architectures import PatchAttention, Problem, Task, Window
+from nosmooth.architectures.patch_attention.caution import choose_caution
 from nosmooth.architectures.patch_attention.layout import Branch
 from nosmooth.architectures.patch_attention.network import Block, PatchOperator
 from nosmooth.architectures.patch_attention.whitening import Patches, Whitening
@@ -90,6 +91,20 @@ def test_with_no_limit_a_fit_takes_the_steps_of_its_recipe(lorenz):
 
     model = SmoothingRegressor(Brief(), random_state=0).fit(lorenz[0][:10], lorenz[1][:10])
     assert model.architecture_.history_["step"][-1] == 30
+
+
+@pytest.mark.parametrize(("true_at", "chosen"), [(3.0, 3.0), (1.0, 1.0), (2.0, 2.0), (None, 2.0)])
+def test_the_caution_is_the_one_whose_rollouts_have_the_datas_size(true_at, chosen):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((40, 200, 2))
+    examples = Examples.from_arrays(x, x)
+
+    def forecast(caution, past, future):
+        size = 1.0 if caution == true_at else 1.3
+        return size * rng.standard_normal((*future.shape[:2], 2))
+
+    problem = Problem(Task("forecasting", 2, 2, 4), examples, examples)
+    assert choose_caution(problem, 8, forecast) == chosen
 
 
 def test_on_noise_it_answers_as_ridge_does():

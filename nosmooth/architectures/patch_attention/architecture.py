@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from nosmooth.architectures.linear import Linear
 from nosmooth.architectures.neural import NeuralArchitecture
-from nosmooth.architectures.patch_attention import handover
+from nosmooth.architectures.patch_attention import caution, handover
 from nosmooth.architectures.patch_attention.layout import Branch, lay_out
 from nosmooth.architectures.patch_attention.network import PatchOperator
 from nosmooth.architectures.patch_attention.solved import SolvedMap
@@ -75,7 +75,7 @@ class PatchAttention(NeuralArchitecture):
 
     def fit(self, problem: Problem) -> Self:
         # `finish` needs some of the time.
-        return super().fit(problem.hurried(max(0.94, 1 - 2 / max(problem.options.time_left, 1))))
+        return super().fit(problem.hurried(max(0.94, 1 - 4 / max(problem.options.time_left, 1))))
 
     def choose_window(self, problem: Problem) -> Window:
         chosen = {name: size for name, size in self.get_params().items() if size is not None}
@@ -92,6 +92,7 @@ class PatchAttention(NeuralArchitecture):
         self.linear_: Linear | None = None
         self.solved_: SolvedMap | None = None
         self.taper_: Array | None = None
+        self.caution_ = caution.USUAL
         return window
 
     def build_module(self) -> nn.ModuleList:
@@ -154,6 +155,9 @@ class PatchAttention(NeuralArchitecture):
     def finish(self, problem: Problem) -> None:
         """Let the network answer only if it beats ridge, and the solved map if it beats both."""
         rival, solved = self.__dict__.pop("_rivals")
+        is_trained = self.history_["step"][-1] >= 1000
+        if len(self.module_) > 1 and is_trained and not self.task_.n_exogenous:
+            self.caution_ = caution.choose_caution(problem, self.window_.context, self._roll_out)
         if problem.validation:
             if self.module_[0].branch.dense:
                 self.taper_ = measure_taper(self, problem)
@@ -178,7 +182,7 @@ class PatchAttention(NeuralArchitecture):
     def compose(self, past: Tensor, future: Tensor) -> Tensor:
         # Errors build up in a rollout beyond what training saw. A second branch answers only past
         # the horizon, so it can give up some sharpness to absorb them.
-        then = partial(self.module_[1], caution=2.0) if len(self.module_) > 1 else None
+        then = partial(self.module_[1], caution=self.caution_) if len(self.module_) > 1 else None
         return self.window_.compose(self.forward, past, future, torch, then)
 
     def predict(self, x: Array) -> Array:
@@ -204,6 +208,10 @@ class PatchAttention(NeuralArchitecture):
     def set_state(self, state: dict[str, Any]) -> Self:
         solved = state["solved_"] and SolvedMap().set_state(state["solved_"])
         return super().set_state(state | {"solved_": solved})
+
+    def _roll_out(self, level: float, past: Array, future: Array) -> Array:
+        self.caution_ = level
+        return super().forecast(past, future)
 
     def _smooth(self, x: Array) -> Array:
         branch = self.module_[0].branch
