@@ -26,12 +26,13 @@ Answer = Callable[..., Array]
 
 def solve(problem: Problem, window: Window, rival: Architecture) -> SolvedMap | None:
     """Fit a map that reads no more than `window`, if a small one clearly beats `rival`."""
+    is_small = max(problem.task.n_inputs, problem.task.n_outputs) <= MAX_CHANNELS
+    if not (is_small and problem.validation) or np.isnan(problem.train.y).any():
+        return None
     context = min(window.context, int(np.clip(5 * problem.train.timescale, 64, 256)))
     n_windows = len(SolvedMap(context=context).choose_window(problem).starts(problem.train))
     most = min(MAX_UNITS, n_windows // FEWEST_WINDOWS, problem.options.max_steps or MAX_UNITS)
-    is_small = max(problem.task.n_inputs, problem.task.n_outputs) <= MAX_CHANNELS
-    is_whole = problem.validation and not np.isnan(problem.train.y).any()
-    if not (is_small and is_whole and most >= PILOT_UNITS):
+    if most < PILOT_UNITS:
         return None
 
     pilots = (
