@@ -1,12 +1,16 @@
 """The default's exact readout: far sharper than the network, and never in its way."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import uniform_filter1d
 
 import nosmooth
 from nosmooth import Forecaster, SmoothingRegressor
 from nosmooth.architectures import Problem, Task
+from nosmooth.architectures.patch_attention import handover
 from nosmooth.architectures.patch_attention.solved import SolvedMap
 from nosmooth.data import Examples
 from nosmooth.datasets import make_smoothing
@@ -33,6 +37,15 @@ def live(lorenz):
     return SmoothingRegressor(lookahead=0, **SETTINGS).fit(*lorenz[:2])
 
 
+@pytest.fixture(scope="module")
+def smoothing_map(lorenz):
+    X, y = lorenz[0] / 10, lorenz[1] / 10
+    parts = (Examples.from_arrays(X[rows], y[rows]) for rows in (np.s_[:50], np.s_[50:]))
+    model = SolvedMap(context=64, units=450).fit(Problem(Task("smoothing", 1, 2), *parts))
+    model.tolerance_ = 0.05
+    return model
+
+
 def by_the_network(model, X, **options):
     architecture = model.architecture_
     solved, architecture.solved_ = architecture.solved_, None
@@ -50,6 +63,30 @@ def test_it_finds_a_known_nonlinear_filter():
     parts = (Examples.from_arrays(x[rows], y[rows]) for rows in (np.s_[:60], np.s_[60:70]))
     model = SolvedMap(context=32).fit(Problem(Task("smoothing", 1, 1), *parts))
     assert_allclose(model.smooth(x[70:]), y[70:], atol=2e-3)
+
+
+def test_a_burst_of_noise_spoils_no_answer_that_a_clean_window_can_give(smoothing_map, lorenz):
+    X = lorenz[2][:1] / 10
+    noisy = X.copy()
+    noisy[:, 150:200] += 0.1 * np.random.default_rng(0).standard_normal((50, 1))
+    y, outside = smoothing_map.smooth(noisy), np.r_[:128, 222:400]
+    assert np.isnan(y[:, 155:195]).all()
+    assert_allclose(y[:, outside], lorenz[3][:1, outside] / 10, atol=0.02)
+
+
+@pytest.mark.parametrize("doubted", [[0], [4999], [47, 48], [9, 2000, 2001, 4990]])
+def test_the_network_reads_only_around_what_is_doubted_in_a_long_record(doubted):
+    x = np.random.default_rng(0).standard_normal((2, 5000, 1))
+    answers, read = np.zeros_like(x), []
+    answers[1, doubted] = np.nan
+
+    def network(stretches):
+        read.append(stretches.size)
+        return uniform_filter1d(stretches, 17, axis=1)
+
+    y = handover.smooth(SimpleNamespace(smooth=lambda _: answers.copy()), network, 8, x)
+    assert_allclose(y, np.where(np.isnan(answers), uniform_filter1d(x, 17, axis=1), 0))
+    assert sum(read) <= 64 * len(doubted)
 
 
 def test_a_clean_forecast_has_a_fifth_of_the_networks_error(forecaster, lorenz):

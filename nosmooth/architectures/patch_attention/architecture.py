@@ -192,7 +192,7 @@ class PatchAttention(NeuralArchitecture):
         if self.linear_:
             return self.linear_.smooth(x)
         if self.solved_:
-            return handover.smooth(self.solved_, self._smooth, x)
+            return handover.smooth(self.solved_, self._smooth, self.window_.context, x)
         return self._smooth(x)
 
     def forecast(self, past: Array, future: Array) -> Array:

@@ -16,9 +16,13 @@ from nosmooth.architectures.window import Window
 from nosmooth.data import Array
 
 MAX_CHANNELS = 8  # in or out: the units that a system needs grow exponentially with its order
-PILOT_UNITS, MAX_UNITS = 300, 1500
-FEWEST_WINDOWS = 20  # for each unit
-MEMORIES, GAINS = (0.2, 0.1), (0.5, 1.0)
+PILOT_UNITS = 300
+MAX_UNITS = {"smoothing": 1500, "forecasting": 3000}  # composing asks more digits of a map
+FEWEST_WINDOWS = 10  # for each unit
+MEMORIES, GAINS = (0.3, 0.15), (1.0, 0.5)
+# After the pilots, each round fits fewer settings with more units: how many, each in what share of
+# the time and with what share of the units, and by what lead over ridge the round is earned.
+ROUNDS = (2, 1 / 10, 1 / 3, 0.5), (1, 1, 1, 2)
 TOLERANCES = 0.05, 0.01, 2e-3, 4e-4, 8e-5
 
 Answer = Callable[..., Array]
@@ -31,7 +35,8 @@ def solve(problem: Problem, window: Window, rival: Architecture) -> SolvedMap | 
         return None
     context = min(window.context, int(np.clip(5 * problem.train.timescale, 64, 256)))
     n_windows = len(SolvedMap(context=context).choose_window(problem).starts(problem.train))
-    most = min(MAX_UNITS, n_windows // FEWEST_WINDOWS, problem.options.max_steps or MAX_UNITS)
+    most = min(MAX_UNITS[problem.task.kind], n_windows // FEWEST_WINDOWS)
+    most = min(most, problem.options.max_steps or most)
     if most < PILOT_UNITS:
         return None
 
@@ -40,15 +45,19 @@ def solve(problem: Problem, window: Window, rival: Architecture) -> SolvedMap | 
         for memory, gain in product(MEMORIES, GAINS)
     )
     models, seconds = _fit_in_time(pilots, problem, reserve=8)
-    error_of = held_out_error(problem, max(context, rival.window_.context), rows=8192)
-    if models[0].error_ > error_of(rival) / 2:
-        return None
-    # A fit costs between the square and the cube of its units.
-    units = int(min(most, PILOT_UNITS * (max(problem.options.time_left, 0) / seconds) ** 0.45))
-    if units > PILOT_UNITS:
-        finalists = (clone(model).set_params(units=units) for model in models[:2])
-        models += _fit_in_time(finalists, problem, reserve=1)[0]
-    return min(models, key=attrgetter("error_"))
+    to_beat = held_out_error(problem, max(context, rival.window_.context), rows=8192)(rival)
+    fitted = list(models)
+    for count, share, size, lead in ROUNDS:
+        if models[0].error_ * lead > to_beat:
+            return None
+        # A fit costs between the square and the cube of its units.
+        affordable = (max(share * problem.options.time_left, 0) / seconds) ** 0.45
+        units = int(min(size * most, affordable * models[0].units))
+        if units > 1.3 * models[0].units:
+            larger = (clone(model).set_params(units=units) for model in models[:count])
+            models, seconds = _fit_in_time(larger, problem, reserve=4)
+            fitted += models
+    return min(fitted, key=attrgetter("error_"))
 
 
 def choose_tolerance(solved: SolvedMap, error_of_both: Callable[[], float], alone: float) -> float:
@@ -69,27 +78,29 @@ def choose_tolerance(solved: SolvedMap, error_of_both: Callable[[], float], alon
     return least if least < WORTHWHILE * alone else np.inf
 
 
-def smooth(solved: SolvedMap, network: Answer, x: Array) -> Array:
-    """Smooth by the map, and by the `network` where the map is in doubt."""
-    return _complete(solved.smooth(x), network, x)
+def smooth(solved: SolvedMap, network: Answer, context: int, x: Array) -> Array:
+    """Smooth by the map, and the stretches that it doubts by a `network` that reads `context`."""
+    y, n_times = solved.smooth(x), x.shape[1]
+    records, times = np.nonzero(np.isnan(y[:, :, 0]))
+    if len(records):
+        tile, span = 6 * context, min(8 * context, n_times)
+        starts = (times - times % tile - context).clip(0, n_times - span)
+        firsts, which = np.unique(records * n_times + starts, return_inverse=True)
+        stretches = x.reshape(-1, x.shape[2])[firsts[:, None] + np.arange(span)]
+        y[records, times] = network(stretches)[which, times - starts]
+    return y
 
 
 def forecast(solved: SolvedMap, network: Answer, past: Array, future: Array) -> Array:
     """Forecast by the map until it is in doubt, and no further than it was validated."""
     reach = min(solved.task_.horizon, JUDGED_STEPS)
     y = solved.forecast(past, future[:, :reach])
+    if (doubted := np.isnan(y).any(axis=(1, 2))).any():
+        others = network(past[doubted], future[doubted, :reach])
+        y[doubted] = np.where(np.isnan(y[doubted]), others, y[doubted])
     if future.shape[1] > reach:
         rows = np.concatenate([past, np.concatenate([y, future[:, :reach]], axis=2)], axis=1)
         y = np.concatenate([y, network(rows, future[:, reach:])], axis=1)
-    return _complete(y, network, past, future)
-
-
-def _complete(y: Array, network: Answer, *inputs: Array) -> Array:
-    """Replace each NaN of `y` by the network's answer to its record's inputs."""
-    doubted = np.isnan(y).any(axis=(1, 2))
-    if doubted.any():
-        others = network(*(part[doubted] for part in inputs))
-        y[doubted] = np.where(np.isnan(y[doubted]), others, y[doubted])
     return y
 
 

@@ -2,21 +2,23 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from nosmooth.architectures.base import Architecture
+from nosmooth.architectures.patch_attention.features import Features
 from nosmooth.architectures.patch_attention.whitening import noise_filter
 from nosmooth.architectures.problem import Problem
 from nosmooth.architectures.selection import held_out_error, measure_taper, widened_range
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array
 
-WINDOWS_PER_UNIT = 40
+WINDOWS_PER_UNIT = 16
 NOISES = 1e-6, 1e-5, 1e-4, 1e-3, 1e-2  # deviations that the input is taken to have
-N_BENDS, N_FILTERS = 3, 28
-BATCH = 512
+NUDGED_EVERY = 5  # of the windows, one in so many measures the slopes
+WATCHED_ROWS = 6
+BATCH, SOLVED_BATCH = 256, 2048
 
 
 class SolvedMap(Architecture):
@@ -25,7 +27,7 @@ class SolvedMap(Architecture):
     On clean data from a small system this reaches digits that gradient descent does not, and on any
     other input it fails badly. So, once `tolerance_` is set, it answers NaN in two cases: to a
     window that is noisier than it was solved for, and where a second readout, solved for ten times
-    the noise, differs by more than the tolerance.
+    the noise, differs by more than the tolerance. That difference is a window's doubt.
 
     Parameters
     ----------
@@ -47,7 +49,7 @@ class SolvedMap(Architecture):
 
     def choose_window(self, problem: Problem) -> Window:
         """Return the window. A forecast's block is short, since a short step is nearly linear."""
-        block = min(round(problem.train.timescale / 8), problem.task.horizon)
+        block = min(round(problem.train.timescale**0.5 / 3), problem.task.horizon)
         return replace(problem, context=None).window(self.context, block)
 
     def fit(self, problem: Problem) -> Self:
@@ -56,16 +58,21 @@ class SolvedMap(Architecture):
         self.limits_ = widened_range(problem.train.y, 2)
         self.tolerance_: float | None = None
         self.taper_: Array | None = None
+        self.usual_doubt_ = 1.0
         rng = np.random.default_rng(problem.seed)
         x, y = self.window_.draw(problem.train, WINDOWS_PER_UNIT * self.units, rng)
-        self._draw_units(x[:BATCH], rng)
-        readouts = self._solve(x, y.reshape(len(y), -1), rng)
+        self.features_ = Features.draw(
+            self.window_, x[:512], self.units, self.memory, self.gain, rng
+        )
+        candidates = [
+            np.hstack([sharp, (blunt - sharp)[:, self._watched()]])
+            for sharp, blunt in pairwise(self._solve(x, y.reshape(len(y), -1), rng))
+        ]
 
         error_of = held_out_error(problem, self.context, rows=8192)
-        candidates = [np.hstack([sharp, blunt - sharp]) for sharp, blunt in pairwise(readouts)]
-        errors = [error_of(self.set_state({"readouts_": both})) for both in candidates]
+        errors = [error_of(self._read_out(both, x[:BATCH])) for both in candidates]
         chosen = np.flatnonzero(errors <= 1.5 * np.min(errors))[-1]  # the bluntest of near equals
-        self.readouts_, self.error_ = candidates[chosen], errors[chosen]
+        self._read_out(candidates[chosen], x[:BATCH]).error_ = errors[chosen]
         self.differences_ = noise_filter(self.window_.context, 12)
         self.noisiest_ = 2 * self._noise(x).max(axis=0) + (2 * NOISES[chosen]) ** 2
         if self.window_.is_dense:
@@ -73,87 +80,87 @@ class SolvedMap(Architecture):
         return self
 
     def predict(self, x: Array) -> Array:
-        if self.tolerance_ is None:
-            return self._answer(x)
-        y = np.full((len(x), self.window_.block, self.task_.n_outputs), np.nan, np.float32)
-        quiet = (self._noise(x) <= self.noisiest_).all(axis=1)
-        y[quiet] = self._answer(x[quiet])
-        return y
+        return self._unless_doubted(*self._answer_if_quiet(x))
 
     def smooth(self, x: Array) -> Array:
-        return self.window_.slide(self.predict, x, self.task_.n_outputs, self.taper_)
+        """Weigh the windows by their doubt: one that is blind to a state has seeing neighbours."""
+        n_sums, stride = self.task_.n_outputs + 1, self.window_.block // 3
+        sums = self.window_.slide(self._weighted, x, n_sums, self.taper_, stride)
+        weights = sums[..., -1:]
+        if self.tolerance_ is not None:
+            weights = np.where(weights >= self._weight(self.tolerance_**2), weights, np.nan)
+        return sums[..., :-1] / weights
 
     def forecast(self, past: Array, future: Array) -> Array:
         # Its own answers are rougher than measurements, so only the first window's noise counts.
-        return self.window_.compose(self.predict, past, future, then=self._answer)
+        return self.window_.compose(
+            self.predict, past, future, then=lambda x: self._unless_doubted(*self._answer(x))
+        )
 
-    def _answer(self, x: Array) -> Array:
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | {"features_": self.features_._asdict()}
+
+    def set_state(self, state: dict[str, Any]) -> Self:
+        return super().set_state(state | {"features_": Features(**state["features_"])})
+
+    def _answer(self, x: Array) -> tuple[Array, Array]:
+        """Return each window's answer, and its doubt as a mean square."""
         both = np.empty((len(x), self.readouts_.shape[1]), np.float32)
         for i in range(0, len(x), BATCH):
-            both[i : i + BATCH] = self._features(x[i : i + BATCH]) @ self.readouts_
-        y, doubt = both.reshape(-1, 2, self.window_.block, self.task_.n_outputs).swapaxes(0, 1)
+            both[i : i + BATCH] = self.features_(x[i : i + BATCH]) @ self.readouts_
+        y, differences = np.hsplit(both, [self.window_.block * self.task_.n_outputs])
+        y = y.reshape(len(x), self.window_.block, self.task_.n_outputs).clip(*self.limits_)
+        return y, np.square(differences, dtype=float).mean(axis=1)
+
+    def _answer_if_quiet(self, x: Array) -> tuple[Array, Array]:
+        if self.tolerance_ is None:
+            return self._answer(x)
+        y = np.zeros((len(x), self.window_.block, self.task_.n_outputs), np.float32)
+        doubt, quiet = np.full(len(x), np.inf), (self._noise(x) <= self.noisiest_).all(axis=1)
+        y[quiet], doubt[quiet] = self._answer(x[quiet])
+        return y, doubt
+
+    def _unless_doubted(self, y: Array, doubt: Array) -> Array:
         if self.tolerance_ is not None:
-            y[np.square(doubt).mean(axis=(1, 2)) > self.tolerance_**2] = np.nan
-        return y.clip(*self.limits_)
+            y[doubt > self.tolerance_**2] = np.nan
+        return y
+
+    def _weighted(self, x: Array) -> Array:
+        """Return each window's answer times its weight, and the weight as a last channel."""
+        y, doubt = self._answer_if_quiet(x)
+        weights = self._weight(doubt).astype(np.float32)[:, None, None]
+        return weights * np.concatenate([y, np.ones_like(y[..., :1])], axis=2)
+
+    def _weight(self, doubt: Any) -> Any:
+        return (self.usual_doubt_ / (self.usual_doubt_ + doubt)) ** 2 + 1e-26
 
     def _noise(self, x: Array) -> Array:
         """Return the variance of the noise in each window and channel."""
         return np.square(np.tensordot(x, self.differences_, (1, 1))).mean(axis=2)
 
-    def _filtered(self, x: Array) -> Array:
-        """Filter the channels and a few bends of them: what is hidden often integrates a power."""
-        channels = x.mT.astype(float)
-        bends = 0.3 * _sigmoid(self.bends_ @ channels + self.bend_offsets_)
-        signals = np.concatenate([channels, bends], axis=1)
-        return (signals.reshape(-1, x.shape[1]) @ self.filters_).reshape(len(x), -1)
+    def _watched(self) -> Array:
+        """Return the columns of an answer in which doubt is measured: a few rows, end to end."""
+        rows = np.unique(np.linspace(0, self.window_.block - 1, WATCHED_ROWS, dtype=int))
+        return (rows[:, None] * self.task_.n_outputs + np.arange(self.task_.n_outputs)).ravel()
 
-    def _features(self, x: Array) -> Array:
-        features = self._filtered(x) @ self.weights_
-        features += self.offsets_
-        features = _sigmoid(features)
-        features -= self.centre_  # about their mean, the sums lose far fewer digits
-        return features
-
-    def _draw_units(self, x: Array, rng: np.random.Generator) -> None:
-        """Give each unit smooth weights, which fade with distance from a sample that is asked."""
-        window, n_inputs = self.window_, x.shape[2]
-        self.bends_ = rng.standard_normal((N_BENDS, n_inputs)) / n_inputs**0.5
-        self.bend_offsets_ = rng.normal(0, 0.7, (N_BENDS, 1))
-        times, reach = np.arange(window.context)[:, None], self.memory * window.context
-        foci = np.linspace(0, window.context, 3) if window.is_dense else [window.offset]
-        smoothing = np.exp(-8 * ((times - times.T) / reach) ** 2)
-        shapes = [smoothing * np.exp(-abs(times - focus) / reach) for focus in foci]
-        self.filters_ = np.linalg.svd(np.hstack(shapes), full_matrices=False)[0][:, :N_FILTERS]
-        size = n_inputs + N_BENDS, window.context, self.units // len(foci)
-        weights = [self.filters_.T @ shape @ rng.standard_normal(size) for shape in shapes]
-        self.weights_ = np.concatenate(weights, axis=2).reshape(-1, len(foci) * size[2])
-
-        inputs = self._filtered(x) @ self.weights_
-        scale = self.gain / max(inputs.std(axis=0).mean(), 1e-6)
-        self.weights_ *= scale
-        self.offsets_ = rng.uniform(-2, 2, inputs.shape[1]) - scale * inputs.mean(axis=0)
-        self.centre_ = _sigmoid(scale * inputs + self.offsets_).mean(axis=0)
-        # The first unit is the constant 1, and so its readout is the intercept.
-        self.weights_[:, 0], self.offsets_[0], self.centre_[0] = 0, 0, -1
+    def _read_out(self, readouts: Array, x: Array) -> Self:
+        self.readouts_ = readouts
+        self.usual_doubt_ = float(np.median(self._answer(x)[1])) + 1e-12
+        return self
 
     def _solve(self, x: Array, y: Array, rng: np.random.Generator) -> list[Array]:
         """Return a readout for each of the `NOISES`. To first order, noise penalises the slopes."""
-        gram, slopes = np.zeros((2, len(self.centre_), len(self.centre_)))
-        cross = np.zeros((len(self.centre_), y.shape[1]))
-        for i in range(0, len(x), BATCH):
-            windows = x[i : i + BATCH]
-            features = self._features(windows)
-            nudged = self._features(windows + NOISES[0] * rng.standard_normal(windows.shape))
-            nudged -= features
+        size = len(self.features_.centre)
+        (gram, slopes), cross = np.zeros((2, size, size)), np.zeros((size, y.shape[1]))
+        for i in range(0, len(x), SOLVED_BATCH):
+            windows = x[i : i + SOLVED_BATCH]
+            features = self.features_(windows)
             gram += features.T @ features
+            cross += features.T @ y[i : i + SOLVED_BATCH]
+            some = windows[::NUDGED_EVERY]
+            nudged = self.features_(some + NOISES[0] * rng.standard_normal(some.shape))
+            nudged -= features[::NUDGED_EVERY]
             slopes += nudged.T @ nudged
-            cross += features.T @ y[i : i + BATCH]
-        gram += 1e-17 * gram.trace() * np.eye(len(gram))
-        return [np.linalg.solve(gram + (n / NOISES[0]) ** 2 * slopes, cross) for n in NOISES]
-
-
-def _sigmoid(x: Array) -> Array:
-    """Bend like tanh, at a fifth of its cost in float64."""
-    root = x * x
-    root += 2.5
-    return np.divide(x, np.sqrt(root, out=root), out=root)
+        gram[np.diag_indices(size)] += 1e-17 * gram.trace()
+        penalties = NUDGED_EVERY * (np.array(NOISES) / NOISES[0]) ** 2
+        return [np.linalg.solve(gram + penalty * slopes, cross) for penalty in penalties]
