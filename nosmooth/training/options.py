@@ -12,9 +12,12 @@ class TrainingOptions:
     """The estimators' training parameters. None leaves the choice to the architecture.
 
     `deadline` is the reading of `time.monotonic` by which the architecture's `fit` should return.
+    `max_time` is the whole fit's, as the user set it: unlike the time that is left, it is the same
+    in every process and after a restart, so sizes may depend on it.
     """
 
     max_steps: int | None = None
+    max_time: float | None = None
     deadline: float | None = None
     loss: str | Callable[..., Any] | None = None
     optimizer: str | Callable[..., Any] | None = None

@@ -6,6 +6,7 @@ import numpy as np
 
 from nosmooth.architectures.problem import Problem
 from nosmooth.architectures.window import Window
+from nosmooth.training.options import TrainingOptions
 
 MAX_FEATURES = 384  # of a token
 MAX_PATCH_VALUES = 1024  # whose principal axes are found
@@ -13,6 +14,7 @@ MAX_TOKENS = 16
 COMPOSED_BLOCKS = 3  # that training back-propagates through: with fewer, rollouts drift off
 # A branch that serves rollouts alone looks further both ways. With less, they grow too regular.
 ROLLOUT_TOKENS, ROLLOUT_BLOCKS = 3, 8
+WEIGHTS_PER_SECOND = 800  # the depth times the squared width that a second of a fit can train
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,18 @@ def _for_smoothing(
     patch, tokens = _cut(problem.window(context).context, patch)
     window = replace(problem, context=None).window(patch * tokens)
     branch = _branch(problem, patch, tokens, rank, rows=patch, floor=3e-3, widest=128, dense=True)
-    return window, [replace(branch, depth=4 if branch.n_features <= 128 else 7)]
+    if branch.n_features <= 128:
+        return window, [replace(branch, depth=4)]
+    return window, [_fitted_to_time(replace(branch, depth=7), problem.options)]
+
+
+def _fitted_to_time(branch: Branch, options: TrainingOptions) -> Branch:
+    """Shrink a network that a CPU could hardly start to train: a small one gets much further."""
+    if options.max_time is None or options.device != "cpu":
+        return branch
+    share = min(1, options.max_time * WEIGHTS_PER_SECOND / (branch.depth * branch.width**2))
+    width = max(64, 16 * round(branch.width * share**0.25 / 16))
+    return replace(branch, width=width, depth=max(3, round(branch.depth * share ** (1 / 3))))
 
 
 def _for_live_smoothing(
