@@ -19,13 +19,14 @@ ARCHITECTURES = [DEFAULT, "constant", "linear", "analog", "fno", "reservoir"]
 OBSERVABLE = 0.5  # a case counts as observable if any architecture's error is below this
 TRAIN, TEST, SAMPLES = 48, 16, 1000
 PAST, HORIZON, ROLLOUT = 200, 50, 2000
-TUNED_ON = {"dysts:Lorenz", "dysts:Lorenz96", "dysts:KuramotoSivashinsky"}
+PAPERS = {"dysts:Lorenz", "dysts:Lorenz96", "dysts:KuramotoSivashinsky"}
+UNSEEN = slice(20, -14)  # of the random order: the default was tuned on the systems at both ends
 
 
 def draw_systems(count: int) -> list[str]:
-    """Return the first `count` of the plugin's systems in one fixed random order."""
-    names = sorted(set(registry.systems.members("dysts")) - TUNED_ON)
-    return np.random.default_rng(0).permutation(names)[:count].tolist()
+    """Return `count` of the plugin's systems that nothing was tuned on, in one fixed order."""
+    names = sorted(set(registry.systems.members("dysts")) - PAPERS)
+    return np.random.default_rng(0).permutation(names)[UNSEEN][:count].tolist()
 
 
 def run_system(

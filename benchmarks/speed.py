@@ -7,7 +7,7 @@ import re
 import time
 import timeit
 import warnings
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import click
@@ -16,6 +16,7 @@ import torch
 
 from benchmarks import workloads
 from benchmarks.__main__ import benchmark
+from benchmarks.experiments import DEFAULT
 from benchmarks.markdown import number, table
 from benchmarks.measuring import publish, watch
 from benchmarks.plain_transformer import PlainTransformer
@@ -62,21 +63,21 @@ def predict_against_plain(quick: bool) -> Values:
     return {"ours": best_time(partial(model.predict, X)), "theirs": theirs}
 
 
-@cache
-def fit_against_bare_loop(quick: bool) -> Values:
+def fit_against_bare_loop(max_steps: int | None, quick: bool) -> Values:
     """Time a whole `fit`, then as many steps of its own module, loss and optimiser.
 
     The bare loop's batches are drawn beforehand, and it neither validates nor calibrates.
     """
-    steps, (X, y) = 3 if quick else 1500, workloads.trajectories(1)
-    model = workloads.estimator("smoothing", "patch-attention", max_steps=steps, batch_size=None)
+    X, y = workloads.trajectories(1)
+    settings = {"max_steps": 3 if quick else max_steps, "batch_size": None}
+    model = workloads.estimator("smoothing", DEFAULT, **settings)
     workloads.default("smoothing")  # pays for the imports
     ours = best_time(partial(model.fit, X, y), 1)
 
     network = model.architecture_
     examples = Examples.from_arrays(*((a - a.mean((0, 1))) / a.std((0, 1)) for a in (X, y)))
     recipe = network.choose_recipe(Problem(network.task_, examples, examples))
-    rng = np.random.default_rng(0)
+    rng, steps = np.random.default_rng(0), network.history_["step"][-1]
     batches = [network.sample(examples, recipe.batch_size, rng) for _ in range(steps)]
     batches = [[torch.as_tensor(part) for part in batch] for batch in batches]
     criterion = Criterion(LOSSES[recipe.loss])
@@ -92,12 +93,12 @@ def fit_against_bare_loop(quick: bool) -> Values:
         optimizer.step()
     theirs = time.perf_counter() - started
     torch.set_num_threads(threads)
-    return {"ours": ours, "training": network.history_["seconds"][-1], "theirs": theirs}
-
-
-def training_against_bare_loop(quick: bool) -> Values:
-    values = fit_against_bare_loop(quick)
-    return {"ours": values["training"], "theirs": values["theirs"]}
+    return {
+        "ours": ours,
+        "theirs": theirs,
+        "steps": steps,
+        "training": network.history_["seconds"][-1],
+    }
 
 
 def simulate_against_dopri5(experiment: str, count: int, n_samples: int, quick: bool) -> Values:
@@ -151,8 +152,8 @@ def torch_field(system: Any) -> Any:
 # Each comparison, with its target for their time over ours.
 TARGETS = {
     "`predict`, against the plain transformer": (predict_against_plain, "≥ 20"),
-    "`fit`, against a bare loop": (fit_against_bare_loop, "≥ 0.91"),
-    "`fit`'s training loop alone, likewise": (training_against_bare_loop, "–"),
+    "`fit`, against a bare loop": (partial(fit_against_bare_loop, None), "≥ 0.91"),
+    "`fit` of only 1,500 steps, likewise": (partial(fit_against_bare_loop, 1500), "≥ 0.91"),
     "simulating Lorenz-63, against dopri5": (
         partial(simulate_against_dopri5, "lorenz63-smoothing", 2000, 251),
         "≥ 10",

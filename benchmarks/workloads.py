@@ -22,6 +22,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import nosmooth
+from benchmarks.experiments import DEFAULT
 from benchmarks.store import cache_folder
 from nosmooth import Forecaster, SmoothingRegressor, cli, metrics, observability, plot, registry
 from nosmooth.datasets import make_experiment, make_forecasting, make_smoothing
@@ -62,7 +63,7 @@ def arguments(task: str, scale: float) -> tuple[Any, ...]:
 
 @cache
 def fitted(task: str, name: str, dt: Any = DT) -> Any:
-    if name != "patch-attention":
+    if name != DEFAULT:
         return estimator(task, name, dt=dt).fit(*arguments(task, 1))
     # After a few steps the default would answer by ridge regression, which is far quicker.
     training = {"max_steps": None, "batch_size": None, "max_time": FIT_SECONDS}
@@ -70,7 +71,7 @@ def fitted(task: str, name: str, dt: Any = DT) -> Any:
 
 
 def default(task: str) -> Any:
-    return fitted(task, "patch-attention")
+    return fitted(task, DEFAULT)
 
 
 def architectures() -> dict[str, Workload]:
@@ -130,7 +131,7 @@ def containers() -> dict[str, Workload]:
             else single[kind](record(scale)[["x"]])
         )
         dated = {"dt": pd.Timedelta(DT, "s")} if "dates" in kind else {}
-        return partial(fitted("smoothing", "patch-attention", **dated).predict, X)
+        return partial(fitted("smoothing", DEFAULT, **dated).predict, X)
 
     return {f"predict, {kind}": partial(predict, kind) for kind in many | single}
 
@@ -147,7 +148,7 @@ def methods() -> dict[str, Workload]:
 
     def fit_record(scale: float) -> Call:
         frame = record(scale)
-        return partial(estimator("smoothing", "patch-attention").fit, frame["x"], frame[["y", "z"]])
+        return partial(estimator("smoothing", DEFAULT).fit, frame["x"], frame[["y", "z"]])
 
     def save_and_load(scale: float) -> Call:
         model = estimator("smoothing", "analog").fit(*trajectories(scale))  # grows with its data

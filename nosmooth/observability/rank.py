@@ -21,6 +21,7 @@ SEARCH_LIMIT = 48
 STALL = 4  # orders without a gain in rank, after which a search gives up
 MARGIN = 100  # by which a singular value must pass the rounding error, to count
 GAP = 1e7  # by which all that count must pass it, for the others to be taken as zero
+PART_BYTES = 2**24  # for the states that are differentiated together: they stay in cache
 EPSILON = np.finfo(float).eps
 
 
@@ -105,7 +106,7 @@ def rank_condition(
     last = min(system.dimension + 2 * STALL, SEARCH_LIMIT) if order is None else order
     each = 3 * 16 * (last + 1) * lie.values_per_order()
     check_memory(each, f"Differentiating to order {last}", "Pass a lower `order`.")
-    parts = np.array_split(states, min(len(states), 1 + len(states) * each // 2**27))
+    parts = np.array_split(states, min(len(states), 1 + len(states) * each // PART_BYTES))
 
     def check_result(n: int) -> None:
         size = 16 * states.size * (n + 1) * lie.n_observed
