@@ -8,9 +8,9 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nosmooth import Forecaster, SmoothingRegressor
-from nosmooth.architectures import PatchAttention, Problem, Task, Window
+from nosmooth.architectures import PatchAttention, Problem, Task, TrainingOptions, Window
 from nosmooth.architectures.patch_attention.caution import choose_caution
-from nosmooth.architectures.patch_attention.layout import Branch
+from nosmooth.architectures.patch_attention.layout import Branch, lay_out
 from nosmooth.architectures.patch_attention.network import Block, PatchOperator
 from nosmooth.architectures.patch_attention.whitening import Patches, Whitening
 from nosmooth.data import Examples
@@ -105,6 +105,19 @@ def test_the_caution_is_the_one_whose_rollouts_have_the_datas_size(true_at, chos
 
     problem = Problem(Task("forecasting", 2, 2, 4), examples, examples)
     assert choose_caution(problem, 8, forecast) == chosen
+
+
+def test_only_a_short_fit_on_a_cpu_gets_a_smaller_network():
+    rng = np.random.default_rng(0)
+    examples = Examples.from_arrays(*rng.standard_normal((2, 8, 200, 24)))
+
+    def size(**options):
+        task, options = Task("smoothing", 24, 8), TrainingOptions(**options)
+        _, (branch,) = lay_out(Problem(task, examples, examples, options=options), 1, None)
+        return branch.depth * branch.width**2
+
+    assert size(max_time=0.1) == size(max_time=5) < size(max_time=40) < size(max_time=600)
+    assert size(max_time=600) == size(max_time=5, device="cuda") == size()
 
 
 def test_on_noise_it_answers_as_ridge_does():

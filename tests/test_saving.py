@@ -53,10 +53,11 @@ def edit(path, old, new):
     path.write_bytes(safetensors.numpy.save(arrays, {"nosmooth": text.replace(old, new)}))
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [*BUILT_IN, "exact-readout"])
 def test_files_of_format_1_still_predict_what_they_did(name, path):
-    for task in registry.architectures.resolve(name).tasks:
-        fixture = FIXTURES / f"{name}-{task}.safetensors"
+    fixtures = list(FIXTURES.glob(f"{name}-*"))
+    assert fixtures
+    for fixture in fixtures:
         model, notes = nosmooth.load(fixture), describe(fixture)["notes"]
         past = np.array(notes["X"], np.float32)
         found = [model.predict(past), *model.predict_interval(past, 0.5)]

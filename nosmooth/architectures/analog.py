@@ -12,13 +12,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.problem import Problem
-from nosmooth.architectures.selection import (
-    best_fit,
-    candidate_windows,
-    measured_mean,
-    squared_error,
-    thinned,
-)
+from nosmooth.architectures.selection import best_fit, candidate_windows, thinned
+from nosmooth.architectures.targets import measured_mean, squared_error
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array, Examples
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.problem import Problem
-from nosmooth.architectures.selection import measured_mean
+from nosmooth.architectures.targets import measured_mean
 from nosmooth.data import Array
 
 

@@ -6,19 +6,12 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.utils import check_scalar
 
 from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.problem import Problem
-from nosmooth.architectures.selection import (
-    best_fit,
-    candidate_windows,
-    measured_mean,
-    squared_error,
-    thinned,
-    widened_range,
-)
+from nosmooth.architectures.selection import best_fit, candidate_windows, thinned
+from nosmooth.architectures.targets import filled, squared_error, widened_range
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array
 
@@ -93,13 +86,13 @@ class Linear(Architecture):
         if 0.9 < complete.mean() < 1:
             x, y = x[complete], y[complete]
 
-        self.x_mean_, self.y_mean_ = x.mean(axis=0), measured_mean(y)
+        self.x_mean_ = x.mean(axis=0)
         x -= self.x_mean_
         self.variances_, self.directions_ = _principal_axes(x)
         if np.isnan(y).any():
             whitened = x @ (self.directions_ / np.sqrt(self.variances_ + 100 * ROUNDING))
-            y = self.y_mean_ + _filled(y - self.y_mean_, whitened)
-            self.y_mean_ = y.mean(axis=0)
+            y = filled(y, whitened)
+        self.y_mean_ = y.mean(axis=0)
         self.covariances_ = self.directions_.T @ (x.T @ y) / len(x)
 
         self.n_quiet_ = min(int(np.sum(self.variances_ < QUIET)), len(self.variances_) // 2)
@@ -136,24 +129,3 @@ def _principal_axes(x: Array) -> tuple[Array, Array]:
     """Return the variances of centred rows, rising, and their directions as columns."""
     variances, directions = np.linalg.eigh(x.T @ x / len(x))
     return variances.clip(min=0), directions
-
-
-def _filled(y: Array, whitened: Array) -> Array:
-    """Replace each NaN of `y` by a least-squares fit to the measured values of its column.
-
-    Every column has its own rows, and so its own normal equations. In whitened features all are
-    near the identity, and a few iterations solve them together.
-    """
-    design = np.column_stack([whitened, np.ones(len(y))]).astype(np.float32)
-    measured = ~np.isnan(y)
-    weights = (measured / np.sqrt(np.maximum(measured.sum(axis=0), 1))).astype(np.float32)
-    shape = design.shape[1], y.shape[1]
-    operator = LinearOperator(
-        (y.size, shape[0] * shape[1]),
-        matvec=lambda w: weights * (design @ w.reshape(shape).astype(np.float32)),
-        rmatvec=lambda r: design.T @ (weights * r.reshape(y.shape)).astype(np.float32),
-        dtype=np.float32,
-    )
-    targets = (weights * np.nan_to_num(y)).astype(np.float32).ravel()
-    solution = lsqr(operator, targets, atol=1e-5, btol=1e-5, iter_lim=8)[0]
-    return np.where(measured, y, design @ solution.reshape(shape))

@@ -11,6 +11,7 @@ from scipy.ndimage import uniform_filter1d
 
 from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.problem import Problem
+from nosmooth.architectures.targets import measured_mean, squared_error
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array, Examples
 
@@ -20,26 +21,6 @@ JUDGED_STEPS = 256  # of a forecast; a longer horizon adds time and little evide
 COSTLY = 256  # values in a window, from which a search ends at the first that does not help
 NEGLIGIBLE = 1e-10  # a gain in squared error that is not worth needing longer records for
 WORTHWHILE = 0.98  # a longer window must bring the squared error below this share of the best
-
-
-def measured_mean(y: Array) -> Array:
-    """Average over the first axis, skipping NaN. What was never measured gets 0."""
-    measured = ~np.isnan(y)
-    total = y.sum(axis=0, where=measured, dtype=float)
-    return (total / np.maximum(measured.sum(axis=0), 1)).astype(y.dtype)
-
-
-def widened_range(y: Array, margin: float) -> Array:
-    """Return each channel's least and greatest value, moved apart by `margin` ranges each."""
-    low, high = np.nan_to_num([np.fmin.reduce(y), np.fmax.reduce(y)])
-    return np.stack([low - margin * (high - low), high + margin * (high - low)])
-
-
-def squared_error(prediction: Array, y: Array) -> float:
-    """Return the mean squared error where `y` was measured; infinite if an answer is not finite."""
-    errors = (prediction - y)[~np.isnan(y)]
-    error = np.square(errors, dtype=float).sum() / max(errors.size, 1)
-    return float(error) if np.isfinite(error) else np.inf
 
 
 def longest_context(problem: Problem) -> int:

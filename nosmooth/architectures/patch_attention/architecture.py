@@ -18,11 +18,8 @@ from nosmooth.architectures.patch_attention.layout import Branch, lay_out
 from nosmooth.architectures.patch_attention.network import PatchOperator
 from nosmooth.architectures.patch_attention.solved import SolvedMap
 from nosmooth.architectures.problem import Problem
-from nosmooth.architectures.selection import (
-    held_out_error,
-    measure_taper,
-    widened_range,
-)
+from nosmooth.architectures.selection import held_out_error, measure_taper
+from nosmooth.architectures.targets import widened_range
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array, Examples
 from nosmooth.training.options import Recipe

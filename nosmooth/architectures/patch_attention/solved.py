@@ -10,7 +10,8 @@ from nosmooth.architectures.base import Architecture
 from nosmooth.architectures.patch_attention.features import Features
 from nosmooth.architectures.patch_attention.whitening import noise_filter
 from nosmooth.architectures.problem import Problem
-from nosmooth.architectures.selection import held_out_error, measure_taper, widened_range
+from nosmooth.architectures.selection import held_out_error, measure_taper
+from nosmooth.architectures.targets import widened_range
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array
 

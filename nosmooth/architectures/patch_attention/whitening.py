@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from nosmooth.architectures.patch_attention.layout import Branch
+from nosmooth.architectures.targets import filled
 from nosmooth.data import Array
 
 ROUNDING = 1e-11  # a variance that float32 cannot tell from none
@@ -124,14 +125,8 @@ def principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def _regress(white: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the intercept, weights and residual of least squares on white features.
-
-    Missing targets are filled from the fit, and the fit made again, until the two agree.
-    """
-    missing = y.isnan()
-    fitted = y.nanmean(dim=0).nan_to_num().expand_as(y)
-    for _ in range(12 if missing.any() else 1):
-        y = torch.where(missing, fitted, y)
-        intercept, weights = y.mean(dim=0), white.T @ y / len(y)
-        fitted = intercept + white @ weights
-    return intercept, weights, (y - fitted).masked_fill(missing, 0)
+    """Return the intercept, weights and residual of least squares on white features."""
+    if y.isnan().any():
+        y = torch.tensor(filled(y.numpy(), white.numpy()))
+    intercept, weights = y.mean(dim=0), white.T @ y / len(y)
+    return intercept, weights, y - intercept - white @ weights
