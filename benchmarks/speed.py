@@ -7,7 +7,7 @@ import re
 import time
 import timeit
 import warnings
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import click
@@ -21,15 +21,16 @@ from benchmarks.markdown import number, table
 from benchmarks.measuring import publish, watch
 from benchmarks.plain_transformer import PlainTransformer
 from benchmarks.store import Store, Values
-from nosmooth import registry
+from nosmooth import Forecaster, SmoothingRegressor, registry
 from nosmooth.architectures import Problem
 from nosmooth.data import Examples
-from nosmooth.datasets import EXPERIMENTS
+from nosmooth.datasets import EXPERIMENTS, make_experiment
 from nosmooth.systems import simulate
 from nosmooth.training.loop import OPTIMIZERS
 from nosmooth.training.losses import LOSSES, Criterion
 
 SCALES = {"small": 0.1, "usual": 1, "large": 10}
+TASKS = "smoothing", "forecasting"
 REPEAT_BELOW = 0.1  # seconds: a shorter call is timed three times, and the least counts
 
 
@@ -49,14 +50,25 @@ def best_time(call: workloads.Call, repeat: int = 3) -> float:
     return min(timeit.repeat(call, number=1, repeat=repeat))
 
 
-def one_prediction(_: bool) -> Values:
-    model, x = workloads.default("smoothing"), workloads.trajectories(1)[0][:1]
-    return {"ours": float(np.median(timeit.repeat(partial(model.predict, x), number=1, repeat=21)))}
+@cache
+def on_lorenz63(task: str) -> tuple[Any, Any, Any]:
+    """Return the default as fitted on the paper's experiment, and a usual input with its answer."""
+    name, count = f"lorenz63-{task}", workloads.TRAJECTORIES
+    X, y = make_experiment(name, 11 * count, random_state=workloads.SEED)
+    kind = SmoothingRegressor if task == "smoothing" else Forecaster
+    model = kind(max_time=workloads.FIT_SECONDS, device="cpu", random_state=workloads.SEED)
+    return model.fit(X[count:], y[count:]), X[:count], y[:count]
 
 
-def predict_against_plain(quick: bool) -> Values:
-    X, y = workloads.trajectories(0.1 if quick else 1)
-    model, plain = workloads.default("smoothing"), PlainTransformer(X.shape[2], y.shape[2]).eval()
+def one_prediction(task: str, _quick: bool) -> Values:
+    model, X, _ = on_lorenz63(task)
+    seconds = timeit.repeat(partial(model.predict, X[:1]), number=1, repeat=21)
+    return {"ours": float(np.median(seconds))}
+
+
+def predict_against_plain(task: str, quick: bool) -> Values:
+    model, X, y = on_lorenz63(task)
+    X, plain = X[: 10 if quick else None], PlainTransformer(X.shape[2], y.shape[2]).eval()
     with torch.inference_mode():
         batches = torch.tensor(X, dtype=torch.float32).split(16)
         theirs = best_time(lambda: [plain(batch) for batch in batches], 2)
@@ -151,7 +163,13 @@ def torch_field(system: Any) -> Any:
 
 # Each comparison, with its target for their time over ours.
 TARGETS = {
-    "`predict`, against the plain transformer": (predict_against_plain, "≥ 20"),
+    **{
+        f"`predict`, {task}, against the plain transformer": (
+            partial(predict_against_plain, task),
+            "≥ 20",
+        )
+        for task in TASKS
+    },
     "`fit`, against a bare loop": (partial(fit_against_bare_loop, None), "≥ 0.91"),
     "`fit` of only 1,500 steps, likewise": (partial(fit_against_bare_loop, 1500), "≥ 0.91"),
     "simulating Lorenz-63, against dopri5": (
@@ -166,7 +184,13 @@ TARGETS = {
         partial(simulate_against_dopri5, "ks-smoothing", 64, 21),
         "≥ 10",
     ),
-    "`predict`, one Lorenz-63 trajectory": (one_prediction, "under 10 ms"),
+    **{
+        f"`predict`, {task}, one Lorenz-63 trajectory": (
+            partial(one_prediction, task),
+            "under 10 ms",
+        )
+        for task in TASKS
+    },
 }
 
 

@@ -11,7 +11,7 @@ import nosmooth
 from nosmooth import Forecaster, SmoothingRegressor
 from nosmooth.architectures import Problem, Task
 from nosmooth.architectures.patch_attention import handover
-from nosmooth.architectures.patch_attention.solved import SolvedMap
+from nosmooth.architectures.patch_attention.solved import SolvedMap, typical_error
 from nosmooth.data import Examples
 from nosmooth.datasets import make_smoothing
 from nosmooth.metrics import normalized_rmse
@@ -72,6 +72,19 @@ def test_a_burst_of_noise_spoils_no_answer_that_a_clean_window_can_give(smoothin
     y, outside = smoothing_map.smooth(noisy), np.r_[:128, 222:400]
     assert np.isnan(y[:, 155:195]).all()
     assert_allclose(y[:, outside], lorenz[3][:1, outside] / 10, atol=0.02)
+
+
+def test_a_sharp_map_that_fails_on_one_rare_state_is_preferred_to_a_blunt_one():
+    examples = Examples.from_arrays(*np.zeros((2, 30, 250, 1)))
+    error_of = typical_error(Problem(Task("smoothing", 1, 1), examples, examples), context=64)
+
+    def sharp(x):
+        y = x + 1e-5
+        y[0, :10] = 0.1
+        return y
+
+    blunt = SimpleNamespace(smooth=lambda x: x + 1e-3)
+    assert error_of(SimpleNamespace(smooth=sharp)) < error_of(blunt) / 10
 
 
 @pytest.mark.parametrize("doubted", [[0], [4999], [47, 48], [9, 2000, 2001, 4990]])

@@ -60,11 +60,14 @@ def thinned(problem: Problem, rows: int, window: Window) -> Problem:
     return replace(problem, train=Examples.from_arrays(*pieces))
 
 
-def held_out_error(problem: Problem, context: int, rows: int) -> Callable[[Architecture], float]:
+def held_out_error(
+    problem: Problem, context: int, rows: int, order: float = 2
+) -> Callable[[Architecture], float]:
     """Return a judge of fitted architectures that read up to `context` samples.
 
     Each faces the same validation spans, of about `rows` answers in all, through its own `smooth`
-    or `forecast`: so the ends of a record count, and so does composition.
+    or `forecast`: so the ends of a record count, and so does composition. The verdict is a
+    `squared_error` of this `order`.
     """
     rng = np.random.default_rng(problem.seed)
     if problem.task.kind == "smoothing":
@@ -76,7 +79,10 @@ def held_out_error(problem: Problem, context: int, rows: int) -> Callable[[Archi
 
         def error_of(model: Architecture) -> float:
             pairs = [(model.smooth(x).ravel(), y.ravel()) for x, y in batches]
-            return squared_error(*map(np.concatenate, zip(*pairs, strict=True))) if pairs else 0.0
+            if not pairs:
+                return 0.0
+            prediction, y = map(np.concatenate, zip(*pairs, strict=True))
+            return squared_error(prediction, y, order)
 
         return error_of
 
@@ -84,7 +90,7 @@ def held_out_error(problem: Problem, context: int, rows: int) -> Callable[[Archi
     span = Window(context, steps, offset=context)
     x, y = span.draw_spans(problem.validation, rows // min(steps, 64), rng)
     past, future = x[:, :context], x[:, context:, problem.task.n_outputs :]
-    return lambda model: squared_error(model.forecast(past, future), y) if len(x) else 0.0
+    return lambda model: squared_error(model.forecast(past, future), y, order) if len(x) else 0.0
 
 
 def measure_taper(model: Architecture, problem: Problem) -> Array:

@@ -19,10 +19,13 @@ def widened_range(y: Array, margin: float) -> Array:
     return np.stack([low - margin * (high - low), high + margin * (high - low)])
 
 
-def squared_error(prediction: Array, y: Array) -> float:
-    """Return the mean squared error where `y` was measured; infinite if an answer is not finite."""
-    errors = (prediction - y)[~np.isnan(y)]
-    error = np.square(errors, dtype=float).sum() / max(errors.size, 1)
+def squared_error(prediction: Array, y: Array, order: float = 2) -> float:
+    """Return the squared size of the errors where `y` was measured; infinite if one is not finite.
+
+    The size is their power mean of this `order`: the lower, the less a few large errors count.
+    """
+    errors = np.abs(prediction - y, dtype=float)[~np.isnan(y)]
+    error = (np.sum(errors**order) / max(errors.size, 1)) ** (2 / order)
     return float(error) if np.isfinite(error) else np.inf
 
 

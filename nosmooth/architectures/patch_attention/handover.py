@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import clone
 
 from nosmooth.architectures.base import Architecture
-from nosmooth.architectures.patch_attention.solved import SolvedMap
+from nosmooth.architectures.patch_attention.solved import SolvedMap, typical_error
 from nosmooth.architectures.problem import Problem
-from nosmooth.architectures.selection import JUDGED_STEPS, WORTHWHILE, held_out_error
+from nosmooth.architectures.selection import JUDGED_STEPS, WORTHWHILE
 from nosmooth.architectures.window import Window
 from nosmooth.data import Array
 
@@ -45,7 +45,7 @@ def solve(problem: Problem, window: Window, rival: Architecture) -> SolvedMap | 
         for memory, gain in product(MEMORIES, GAINS)
     )
     models, seconds = _fit_in_time(pilots, problem, reserve=8)
-    to_beat = held_out_error(problem, max(context, rival.window_.context), rows=8192)(rival)
+    to_beat = typical_error(problem, max(context, rival.window_.context))(rival)
     fitted = list(models)
     for count, share, size, lead in ROUNDS:
         if models[0].error_ * lead > to_beat:

@@ -1,5 +1,6 @@
 """A map on random features, whose readout is solved exactly."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
@@ -20,6 +21,11 @@ NOISES = 1e-6, 1e-5, 1e-4, 1e-3, 1e-2  # deviations that the input is taken to h
 NUDGED_EVERY = 5  # of the windows, one in so many measures the slopes
 WATCHED_ROWS = 6
 BATCH, SOLVED_BATCH = 256, 2048
+
+
+def typical_error(problem: Problem, context: int) -> Callable[[Architecture], float]:
+    """Return a judge that one rare state cannot sway: it is the network that will answer those."""
+    return held_out_error(problem, context, rows=8192, order=1)
 
 
 class SolvedMap(Architecture):
@@ -70,7 +76,7 @@ class SolvedMap(Architecture):
             for sharp, blunt in pairwise(self._solve(x, y.reshape(len(y), -1), rng))
         ]
 
-        error_of = held_out_error(problem, self.context, rows=8192)
+        error_of = typical_error(problem, self.context)
         errors = [error_of(self._read_out(both, x[:BATCH])) for both in candidates]
         chosen = np.flatnonzero(errors <= 1.5 * np.min(errors))[-1]  # the bluntest of near equals
         self._read_out(candidates[chosen], x[:BATCH]).error_ = errors[chosen]
