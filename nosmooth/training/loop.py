@@ -17,7 +17,6 @@ from torch import Tensor
 from nosmooth.data import Array
 from nosmooth.training.budget import Budget
 from nosmooth.training.callbacks import KeepBest, Progress, Schedule
-from nosmooth.training.checkpoint import Checkpoint
 from nosmooth.training.losses import LOSSES, Criterion, Loss
 from nosmooth.training.options import Recipe, TrainingOptions
 from nosmooth.training.replicas import Replicas
@@ -62,6 +61,8 @@ def train(
         ("progress", Progress(options.verbose)),
     ]
     if options.checkpoint is not None:
+        from nosmooth.training.checkpoint import Checkpoint  # it brings in the slow file readers
+
         shapes = [tuple(parameter.shape) for parameter in module.parameters()]
         settings = [recipe.learning_rate, recipe.batch_size, recipe.schedule, options.max_steps]
         fingerprint = joblib.hash([validation, shapes, settings, seed])

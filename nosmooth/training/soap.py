@@ -4,6 +4,7 @@ Regression to three or four digits is limited by conditioning more than by gradi
 where this beats Adam several times over.
 """
 
+import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -30,6 +31,10 @@ class SOAP(torch.optim.Optimizer):
     refresh : int
         Steps between updates of the eigenbases.
     """
+
+    # As inherited, these two import torch's compiler, which takes a second, only to hide from it.
+    add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
+    zero_grad = inspect.unwrap(torch.optim.Optimizer.zero_grad)
 
     def __init__(
         self,

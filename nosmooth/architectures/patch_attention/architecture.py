@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from nosmooth.architectures.linear import Linear
 from nosmooth.architectures.neural import NeuralArchitecture
 from nosmooth.architectures.patch_attention import caution, handover
-from nosmooth.architectures.patch_attention.layout import Branch, lay_out
+from nosmooth.architectures.patch_attention.layout import FEW_FEATURES, Branch, lay_out
 from nosmooth.architectures.patch_attention.network import PatchOperator
 from nosmooth.architectures.patch_attention.solved import SolvedMap
 from nosmooth.architectures.problem import Problem
@@ -80,7 +80,7 @@ class PatchAttention(NeuralArchitecture):
             check_scalar(size, name, Integral, min_val=1)
         if chosen.get("width", 0) % 4:
             raise ValueError(f"width must be a multiple of 4, for the heads; got {self.width}.")
-        rival = Linear().fit(problem.hurried(1 / 4))
+        rival = Linear().fit(problem.hurried(1 / 8))
         # Against a deadline each process may find another context, but all need one network.
         memory = Replicas(problem.options.device, problem.seed).largest(rival.window_.context)
         window, branches = lay_out(problem, int(memory), chosen.pop("patch", None))
@@ -106,7 +106,7 @@ class PatchAttention(NeuralArchitecture):
             learning_rate=1e-2 if branch.dense else 6e-3,
             batch_size=tokens // branch.tokens if branch.dense else tokens,
             steps=6000,
-            threads=1 if is_narrow else None,
+            threads=1 if is_narrow and branch.n_features <= FEW_FEATURES else None,
         )
 
     def prepare(self, problem: Problem) -> None:

@@ -8,7 +8,7 @@ from nosmooth.architectures.problem import Problem
 from nosmooth.architectures.window import Window
 from nosmooth.training.options import TrainingOptions
 
-MAX_FEATURES = 384  # of a token
+FEW_FEATURES, MAX_FEATURES = 128, 384  # of a token
 MAX_PATCH_VALUES = 1024  # whose principal axes are found
 MAX_TOKENS = 16
 COMPOSED_BLOCKS = 3  # that training back-propagates through: with fewer, rollouts drift off
@@ -100,7 +100,7 @@ def _for_smoothing(
     patch, tokens = _cut(problem.window(context).context, patch)
     window = replace(problem, context=None).window(patch * tokens)
     branch = _branch(problem, patch, tokens, rank, rows=patch, floor=3e-3, widest=128, dense=True)
-    if branch.n_features <= 128:
+    if branch.n_features <= FEW_FEATURES:
         return window, [replace(branch, depth=4)]
     return window, [_fitted_to_time(replace(branch, depth=7), problem.options)]
 
