@@ -31,7 +31,7 @@ from nosmooth.training.losses import LOSSES, Criterion
 
 SCALES = {"small": 0.1, "usual": 1, "large": 10}
 TASKS = "smoothing", "forecasting"
-REPEAT_BELOW = 0.1  # seconds: a shorter call is timed three times, and the least counts
+REPEAT_BELOW = 0.5  # seconds: a shorter call is timed three times, and the least counts
 
 
 def time_workload(workload: workloads.Workload, scales: dict[str, float]) -> Values:

@@ -78,7 +78,7 @@ def extremes(values: Array) -> tuple[Array, Array]:
     if values.shape[2] < 8:  # NumPy is slow to reduce along all but a short last axis
         values = np.ascontiguousarray(np.moveaxis(values, 2, 0)).reshape(values.shape[2], -1)
         return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    return np.fmin.reduce(values, axis=(0, 1)), np.fmax.reduce(values, axis=(0, 1))
+    return np.fmin.reduce(np.fmin.reduce(values)), np.fmax.reduce(np.fmax.reduce(values))
 
 
 def _habits(series: Array) -> tuple[float, ...]:

@@ -25,7 +25,7 @@ class Budget:
         """Count the steps up to the next validation.
 
         Epochs start short, since small data overfits early, and grow to 2.5% of the budget, or to
-        200 steps if that is more: a validation costs about four.
+        300 steps if that is more: a validation costs about four.
         """
         first_step, first_progress = self.step, self.progress
         while True:
@@ -36,8 +36,8 @@ class Budget:
             timed = self.seconds * (1 + 1 / self.step) / max(self.max_seconds, 1e-9)
             self.progress = replicas.largest(min(1, max(self.step / self.max_steps, timed)))
             taken = self.step - first_step
-            is_long = taken >= 200 and self.progress - first_progress >= 0.025
-            if self.progress == 1 or is_long or taken >= max(25, first_step / 5):
+            is_long = taken >= 300 and self.progress - first_progress >= 0.025
+            if self.progress == 1 or is_long or taken >= max(25, first_step / 3):
                 return
 
     def resume(self, step: int, seconds: float, progress: float) -> None:

@@ -14,7 +14,7 @@ MAX_TOKENS = 16
 COMPOSED_BLOCKS = 3  # that training back-propagates through: with fewer, rollouts drift off
 # A branch that serves rollouts alone looks further both ways. With less, they grow too regular.
 ROLLOUT_TOKENS, ROLLOUT_BLOCKS = 3, 8
-WEIGHTS_PER_SECOND = 800  # the depth times the squared width that a second of a fit can train
+FULL_SIZE_SECONDS = 140  # in which a CPU takes the largest smoother through some 1,500 steps
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,8 @@ def _for_smoothing(
     problem: Problem, rank: int, memory: int, patch: int | None
 ) -> tuple[Window, list[Branch]]:
     """Every patch, of about one timescale, answers for its own samples."""
-    affordable = min(MAX_FEATURES // rank, 128 // problem.task.n_outputs, 64)
+    width, depth = _trainable_size(problem.options)
+    affordable = min(min(MAX_FEATURES, 4 * width) // rank, 128 // problem.task.n_outputs, 64)
     patch = patch or int(max(2, min(max(8, problem.train.timescale), affordable)))
     # A wide field's tokens are snapshots, which repeat each other: more windows teach it more.
     tokens = 1 if affordable < 2 else 8 if patch * rank <= 128 else 4
@@ -102,16 +103,14 @@ def _for_smoothing(
     branch = _branch(problem, patch, tokens, rank, rows=patch, floor=3e-3, widest=128, dense=True)
     if branch.n_features <= FEW_FEATURES:
         return window, [replace(branch, depth=4)]
-    return window, [_fitted_to_time(replace(branch, depth=7), problem.options)]
+    return window, [replace(branch, width=min(width, branch.width), depth=depth)]
 
 
-def _fitted_to_time(branch: Branch, options: TrainingOptions) -> Branch:
-    """Shrink a network that a CPU could hardly start to train: a small one gets much further."""
-    if options.max_time is None or options.device != "cpu":
-        return branch
-    share = min(1, options.max_time * WEIGHTS_PER_SECOND / (branch.depth * branch.width**2))
-    width = max(64, 16 * round(branch.width * share**0.25 / 16))
-    return replace(branch, width=width, depth=max(3, round(branch.depth * share ** (1 / 3))))
+def _trainable_size(options: TrainingOptions) -> tuple[int, int]:
+    """Return a deep smoother's width and depth. In a short fit, a smaller one gets much further."""
+    seconds = (options.max_time or np.inf) if options.device == "cpu" else np.inf
+    share = min(1, seconds / FULL_SIZE_SECONDS)
+    return max(64, 16 * round(8 * share ** (1 / 4))), max(3, round(7 * share ** (1 / 3)))
 
 
 def _for_live_smoothing(
