@@ -172,8 +172,8 @@ def _variants(fits: list[Row]) -> str:
             "≤ 0.05",
         ),
         "Lorenz-63 smoothing, `variational`": ({"architecture": "variational"}, "≤ 0.0002"),
-        "Lorenz-96 smoothing, `variational`, tested on 100 trajectories": (
-            {"experiment": "lorenz96-smoothing", "architecture": "variational", "test": 100},
+        "Lorenz-96 smoothing, `variational`": (
+            {"experiment": "lorenz96-smoothing", "architecture": "variational"},
             "≤ 0.0002",
         ),
     }

@@ -107,6 +107,20 @@ def test_the_caution_is_the_one_whose_rollouts_have_the_datas_size(true_at, chos
     assert choose_caution(problem, 8, forecast) == chosen
 
 
+def test_a_drift_of_the_values_counts_although_no_caution_has_true_increments():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((40, 200, 2))
+    examples = Examples.from_arrays(x, x)
+
+    def forecast(caution, past, future):
+        white = rng.standard_normal((len(past), future.shape[1] + 1, 2))
+        smoother_than_truth = 0.96 * white[:, 1:] + 0.28 * white[:, :-1]
+        return smoother_than_truth * (0.97 if caution == 3 else 1) + (0 if caution == 3 else 0.09)
+
+    problem = Problem(Task("forecasting", 2, 2, 4), examples, examples)
+    assert choose_caution(problem, 8, forecast) == 3
+
+
 def test_only_a_short_fit_on_a_cpu_gets_a_smaller_network():
     rng = np.random.default_rng(0)
     examples = Examples.from_arrays(*rng.standard_normal((2, 8, 200, 24)))

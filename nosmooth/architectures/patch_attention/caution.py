@@ -29,8 +29,10 @@ def choose_caution(
         y = forecast(caution, past, np.empty((len(past), STEPS, 0), np.float32))
         y = y[:, TRANSIENT:, ::every]
         views = (pairs[:, 0], y[:, ::4]), (pairs[:, 1] - pairs[:, 0], np.diff(y, axis=1)[:, ::4])
-        return sum(wasserstein_distance(true, pred, pooled=True) for true, pred in views)
+        values, increments = (wasserstein_distance(*view, pooled=True) for view in views)
+        # Increments are never as true as values. In a sum, they would hide a drift of the values.
+        return max(values, increments / 2)
 
     # Short rollouts give noisy distances, so another must be clearly better.
-    distances = {USUAL: distance(USUAL) * 0.75} | {other: distance(other) for other in OTHERS}
+    distances = {USUAL: distance(USUAL) * 0.85} | {other: distance(other) for other in OTHERS}
     return min(distances, key=distances.__getitem__)
