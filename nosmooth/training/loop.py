@@ -25,6 +25,7 @@ from nosmooth.training.soap import SOAP
 Batch = Sequence[Tensor]
 Choice = TypeVar("Choice")
 
+DRAWN_VALUES = 2**19
 OPTIMIZERS: dict[str, Callable[..., Any]] = {
     "soap": SOAP,
     "adam": torch.optim.Adam,
@@ -162,8 +163,15 @@ class Trainer(NeuralNet):
         # Seeding each epoch by its first step makes a resumed fit equal an unbroken one.
         rng = np.random.default_rng([self.seed, self.budget.step])
         torch.manual_seed(rng.integers(2**63))
-        for _ in self.budget.epoch(self.replicas):
-            yield self._tensors(self.sample(rng, self.budget.progress))
+        for _, batch in zip(self.budget.epoch(self.replicas), self._batches(rng), strict=False):
+            yield batch
+
+    def _batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """Draw small batches several at a time: a step would push the sampler out of the cache."""
+        size = sum(part.numel() for part in self.validation[0])
+        count = int(np.clip(DRAWN_VALUES // size, 1, 25))
+        while True:
+            yield from [self._tensors(self.sample(rng, self.budget.progress)) for _ in range(count)]
 
     def _tensors(self, batch: Sequence[Array]) -> Batch:
         return [torch.as_tensor(part, device=self.device) for part in batch]
