@@ -73,6 +73,20 @@ def test_a_short_horizon_is_sharp_and_its_rollout_stays_on_the_attractor(forecas
     assert rollout[:, 500:].std() == pytest.approx(X.std(), rel=0.15)
 
 
+def test_a_rollout_is_spared_a_correction_larger_than_any_in_training(forecaster, lorenz):
+    architecture = forecaster.architecture_
+    operator, sizes = architecture.module_[1], architecture.sizes_
+    x = torch.tensor((lorenz[2] - forecaster.y_mean_) / forecaster.y_scale_, dtype=torch.float32)
+    assert torch.equal(operator(x, 2, sizes), operator(x, 2))
+
+    def rollout(gain):
+        with operator.head.register_forward_hook(lambda _, __, correction: gain * correction):
+            return forecaster.predict(lorenz[2], horizon=16)
+
+    assert_allclose(rollout(1e6), rollout(1e4), atol=1e-2)
+    assert np.abs(rollout(1e6)).max() < 1.5 * np.abs(lorenz[0]).max()
+
+
 def test_features_reach_the_network_undistorted_up_to_the_cut_off():
     operator = PatchOperator(Branch(4, 1, 1, True, 4, 1e-3, 4, 4, 8, 1, 4), 1, 1)
     x = torch.randn(200, 4, 1, generator=torch.Generator().manual_seed(0))

@@ -90,6 +90,7 @@ class PatchAttention(NeuralArchitecture):
         self.solved_: SolvedMap | None = None
         self.taper_: Array | None = None
         self.caution_ = caution.USUAL
+        self.sizes_: list[float] = []
         return window
 
     def build_module(self) -> nn.ModuleList:
@@ -152,9 +153,8 @@ class PatchAttention(NeuralArchitecture):
     def finish(self, problem: Problem) -> None:
         """Let the network answer only if it beats ridge, and the solved map if it beats both."""
         rival, solved = self.__dict__.pop("_rivals")
-        is_trained = self.history_["step"][-1] >= 1000
-        if len(self.module_) > 1 and is_trained and not self.task_.n_exogenous:
-            self.caution_ = caution.choose_caution(problem, self.window_.context, self._roll_out)
+        if len(self.module_) > 1:
+            self._steady_rollouts(problem)
         if problem.validation:
             if self.module_[0].branch.dense:
                 self.taper_ = measure_taper(self, problem)
@@ -179,7 +179,9 @@ class PatchAttention(NeuralArchitecture):
     def compose(self, past: Tensor, future: Tensor) -> Tensor:
         # Errors build up in a rollout beyond what training saw. A second branch answers only past
         # the horizon, so it can give up some sharpness to absorb them.
-        then = partial(self.module_[1], caution=self.caution_) if len(self.module_) > 1 else None
+        then = None
+        if len(self.module_) > 1:
+            then = partial(self.module_[1], caution=self.caution_, sizes=self.sizes_)
         return self.window_.compose(self.forward, past, future, torch, then)
 
     def predict(self, x: Array) -> Array:
@@ -205,6 +207,12 @@ class PatchAttention(NeuralArchitecture):
     def set_state(self, state: dict[str, Any]) -> Self:
         solved = state["solved_"] and SolvedMap().set_state(state["solved_"])
         return super().set_state(state | {"solved_": solved})
+
+    def _steady_rollouts(self, problem: Problem) -> None:
+        x, _ = self.window_.draw(problem.train, 4096, np.random.default_rng(problem.seed))
+        self.sizes_ = self.module_[1].measure_sizes(self._tensor(x), caution.USUAL)
+        if self.history_["step"][-1] >= 1000 and not self.task_.n_exogenous:
+            self.caution_ = caution.choose_caution(problem, self.window_.context, self._roll_out)
 
     def _roll_out(self, level: float, past: Array, future: Array) -> Array:
         self.caution_ = level

@@ -1,5 +1,7 @@
 """The network of the default architecture."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -29,11 +31,28 @@ class PatchOperator(nn.Module):
             nn.init.zeros_(parameter)  # training starts from the linear answer
         self.register_buffer("limits", torch.zeros(2, n_outputs))
 
-    def forward(self, x: Tensor, caution: float = 1.0) -> Tensor:
+    def forward(self, x: Tensor, caution: float = 1.0, sizes: Sequence[float] = ()) -> Tensor:
         """Map the last `context` samples of (batch, time, inputs) to (batch, rows, outputs).
 
-        `caution` multiplies the branch's floor.
+        `caution` multiplies the branch's floor. Given the usual and the largest of the `sizes` of
+        its corrections, it cuts a larger one down to the usual: in a rollout, that one would
+        provoke a larger still, and the rollout would never come back.
         """
+        patches, correction = self._correct(x, caution)
+        if sizes:
+            usual, largest = sizes
+            size = correction.norm(dim=2, keepdim=True)
+            correction = torch.where(size > largest, correction * (usual / size), correction)
+        y = self.whitening.decode(patches, correction)
+        return y.view(len(x), -1, self.n_outputs).clamp(*self.limits)
+
+    @torch.inference_mode()
+    def measure_sizes(self, x: Tensor, caution: float) -> list[float]:
+        """Return the median and the largest norm of the corrections to some training windows."""
+        sizes = self._correct(x, caution)[1].norm(dim=2)
+        return [sizes.median().item(), sizes.max().item()]
+
+    def _correct(self, x: Tensor, caution: float) -> tuple[Patches, Tensor]:
         features, noise = self.whitening.encode(x[:, -self.branch.context :], caution)
         level = (noise / self.branch.floor**2).log().expand(-1, features.shape[1], 1) / 4
         hidden = embedded = self.embed(torch.cat([features.clamp(-CLIP, CLIP), level], dim=2))
@@ -41,8 +60,7 @@ class PatchOperator(nn.Module):
             hidden, features = hidden[:, -1:], features[:, -1:]
         for block in self.blocks:
             hidden = block(hidden, None if self.branch.dense else embedded)
-        y = self.whitening.decode(Patches(features, noise), self.head(hidden))
-        return y.view(len(x), -1, self.n_outputs).clamp(*self.limits)
+        return Patches(features, noise), self.head(hidden)
 
 
 class Block(nn.Module):
