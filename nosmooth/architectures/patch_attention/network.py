@@ -35,14 +35,14 @@ class PatchOperator(nn.Module):
         """Map the last `context` samples of (batch, time, inputs) to (batch, rows, outputs).
 
         `caution` multiplies the branch's floor. Given the usual and the largest of the `sizes` of
-        its corrections, it cuts a larger one down to the usual: in a rollout, that one would
-        provoke a larger still, and the rollout would never come back.
+        its corrections, it cuts one of over twice the largest down to the usual: in a rollout, that
+        one would provoke a larger still, and the rollout would never come back.
         """
         patches, correction = self._correct(x, caution)
         if sizes:
             usual, largest = sizes
             size = correction.norm(dim=2, keepdim=True)
-            correction = torch.where(size > largest, correction * (usual / size), correction)
+            correction = torch.where(size > 2 * largest, correction * (usual / size), correction)
         y = self.whitening.decode(patches, correction)
         return y.view(len(x), -1, self.n_outputs).clamp(*self.limits)
 
