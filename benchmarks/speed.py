@@ -105,12 +105,7 @@ def fit_against_bare_loop(max_steps: int | None, quick: bool) -> Values:
         optimizer.step()
     theirs = time.perf_counter() - started
     torch.set_num_threads(threads)
-    return {
-        "ours": ours,
-        "theirs": theirs,
-        "steps": steps,
-        "training": network.history_["seconds"][-1],
-    }
+    return {"ours": ours, "theirs": theirs, "steps": steps}
 
 
 def simulate_against_dopri5(experiment: str, count: int, n_samples: int, quick: bool) -> Values:

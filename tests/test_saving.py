@@ -55,9 +55,9 @@ def edit(path, old, new):
 
 @pytest.mark.parametrize("name", [*BUILT_IN, "exact-readout"])
 def test_files_of_format_1_still_predict_what_they_did(name, path):
-    fixtures = list(FIXTURES.glob(f"{name}-*"))
-    assert fixtures
-    for fixture in fixtures:
+    architecture = "patch-attention" if name == "exact-readout" else name
+    for task in registry.architectures.resolve(architecture).tasks:
+        fixture = FIXTURES / f"{name}-{task}.safetensors"
         model, notes = nosmooth.load(fixture), describe(fixture)["notes"]
         past = np.array(notes["X"], np.float32)
         found = [model.predict(past), *model.predict_interval(past, 0.5)]
